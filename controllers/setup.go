@@ -17,6 +17,7 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/fleet"
+	"upkeep.dev/upkeep/controllers/internal/inplace"
 	"upkeep.dev/upkeep/controllers/internal/inventory"
 	"upkeep.dev/upkeep/controllers/internal/report"
 	"upkeep.dev/upkeep/controllers/internal/workload"
@@ -92,6 +93,9 @@ func share(mgr manager.Manager, options Options, declared []workload.Declared) (
 	})
 	if err != nil {
 		return fleet.Shared{}, fmt.Errorf("creating a client: %w", err)
+	}
+	if live, err = inplace.Wrap(live, mgr.GetConfig(), mgr.GetHTTPClient()); err != nil {
+		return fleet.Shared{}, err
 	}
 	eventsClient, err := eventsv1.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
