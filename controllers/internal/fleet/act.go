@@ -134,7 +134,7 @@ func (p *pass[Memo]) attempt(ctx, taskCtx context.Context, t task[Memo]) {
 }
 
 func (p *pass[Memo]) write(ctx context.Context, w *workload.Workload, write *rollout.Write) error {
-	if err := Rehearse(ctx, p.inventory, w, write); err != nil {
+	if err := precheck(ctx, p.inventory, w, write); err != nil {
 		return err
 	}
 	if write.Delegation != "" {

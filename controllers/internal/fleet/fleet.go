@@ -123,7 +123,7 @@ func (e *Engine[Memo]) Forget(name outcome.Ref) {
 	if l == nil {
 		return
 	}
-	e.touch(nil, false, slices.Collect(l.workloads)...)
+	e.touch(nil, affected, slices.Collect(l.workloads)...)
 }
 
 func (e *Engine[Memo]) ledgerOf(name outcome.Ref) *ledger[Memo] {

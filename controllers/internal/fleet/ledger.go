@@ -18,8 +18,7 @@ type ledger[Memo any] struct {
 	// mu guards what the inventory's goroutines use. The rest belongs to the policy's reconcile.
 	mu      sync.Mutex
 	current *Policy[Memo]
-	// dirty workloads need a new plan, and with true, a new look for overlapping selectors.
-	dirty map[workload.Key]bool
+	dirty   map[workload.Key]dirt
 	// rescan means that the workloads are to be found afresh.
 	rescan bool
 
@@ -40,6 +39,18 @@ type ledger[Memo any] struct {
 		failures        int
 	}
 }
+
+// dirt is why a workload needs another look. Each calls for all that the one before it does.
+type dirt uint8
+
+const (
+	// rewritten needs a new plan, unless the last was made from the latest snapshot, as after a write of our own.
+	rewritten dirt = iota
+	// affected needs a new plan, for a reason outside the workload.
+	affected
+	// relabelled also needs a new look for overlapping selectors.
+	relabelled
+)
 
 func newLedger[Memo any](name outcome.Ref) *ledger[Memo] {
 	return &ledger[Memo]{name: name, entries: map[workload.Key]*entry[Memo]{}, active: map[workload.Key]*entry[Memo]{}}

@@ -12,7 +12,10 @@ import (
 // WorkloadChanged implements inventory.Listener.
 func (e *Engine[Memo]) WorkloadChanged(previous, next *workload.Workload) {
 	versions := slices.DeleteFunc([]*workload.Workload{previous, next}, func(w *workload.Workload) bool { return w == nil })
-	relabelled := len(versions) == 1 || !maps.Equal(previous.PodLabels, next.PodLabels)
+	if len(versions) == 2 && maps.Equal(previous.PodLabels, next.PodLabels) {
+		e.touch(nil, rewritten, versions...)
+		return
+	}
 	e.touch(nil, relabelled, versions...)
 
 	namespace := versions[0].Namespace
@@ -21,14 +24,14 @@ func (e *Engine[Memo]) WorkloadChanged(previous, next *workload.Workload) {
 		// What a target fails to match is told in status, with a hint from the workloads that there are.
 		if policy := l.policy(); policy != nil && policy.Reporting != nil {
 			reporting = true
-			if relabelled && policy.hints(versions) {
-				e.mark(l, false, versions)
+			if policy.hints(versions) {
+				e.mark(l, affected, versions)
 			}
 		}
 	}
-	if reporting && relabelled {
+	if reporting {
 		for _, version := range versions {
-			e.touch(nil, true, e.inventory.Overlapping(version)...)
+			e.touch(nil, relabelled, e.inventory.Overlapping(version)...)
 		}
 	}
 }
@@ -58,9 +61,9 @@ func (e *Engine[Memo]) SourceChanged(previous, next *source.Source) {
 		switch {
 		case policy == nil:
 		case previous != nil && policy.Watches(previous) || next != nil && policy.Watches(next):
-			e.mark(l, false, policy.covered(e.candidates(policy, changed.Namespace)))
+			e.mark(l, affected, policy.covered(e.candidates(policy, changed.Namespace)))
 		default:
-			e.mark(l, false, policy.covered(users))
+			e.mark(l, affected, policy.covered(users))
 		}
 	}
 }
@@ -69,7 +72,7 @@ func (e *Engine[Memo]) SourceChanged(previous, next *source.Source) {
 func (e *Engine[Memo]) ScopeChanged(namespace string) {
 	for _, l := range e.reaching(namespace) {
 		if namespace != "" && l.name.Namespace == "" {
-			e.mark(l, false, e.inventory.Workloads(namespace))
+			e.mark(l, affected, e.inventory.Workloads(namespace))
 			continue
 		}
 		l.mu.Lock()
@@ -80,7 +83,7 @@ func (e *Engine[Memo]) ScopeChanged(namespace string) {
 }
 
 // touch has every policy that covers the workloads plan them again, except that of one ledger.
-func (e *Engine[Memo]) touch(except *ledger[Memo], relabelled bool, workloads ...*workload.Workload) {
+func (e *Engine[Memo]) touch(except *ledger[Memo], why dirt, workloads ...*workload.Workload) {
 	if len(workloads) == 0 {
 		return
 	}
@@ -90,22 +93,22 @@ func (e *Engine[Memo]) touch(except *ledger[Memo], relabelled bool, workloads ..
 	}
 	for _, l := range e.reaching(namespace) {
 		if policy := l.policy(); policy != nil && l != except {
-			e.mark(l, relabelled, policy.covered(workloads))
+			e.mark(l, why, policy.covered(workloads))
 		}
 	}
 }
 
 // mark dirties workloads in one step, so that those that share a change are paced together and in order.
-func (e *Engine[Memo]) mark(l *ledger[Memo], relabelled bool, workloads []*workload.Workload) {
+func (e *Engine[Memo]) mark(l *ledger[Memo], why dirt, workloads []*workload.Workload) {
 	if len(workloads) == 0 {
 		return
 	}
 	l.mu.Lock()
 	if l.dirty == nil {
-		l.dirty = map[workload.Key]bool{}
+		l.dirty = map[workload.Key]dirt{}
 	}
 	for _, w := range workloads {
-		l.dirty[w.Key] = l.dirty[w.Key] || relabelled
+		l.dirty[w.Key] = max(l.dirty[w.Key], why)
 	}
 	l.mu.Unlock()
 	e.queue.Add(l.name)

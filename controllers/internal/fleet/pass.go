@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -17,7 +17,7 @@ import (
 
 const (
 	// parallel is the most requests that one policy has in flight.
-	parallel = 16
+	parallel = 64
 	// requestTimeout bounds how long one workload can delay the others.
 	requestTimeout = 15 * time.Second
 	// soon is for what only waits on a watch.
@@ -68,7 +68,7 @@ func (p *pass[Memo]) collect() []*entry[Memo] {
 	l.current, l.dirty, l.rescan = p.policy, nil, false
 	l.mu.Unlock()
 	if dirty == nil {
-		dirty = map[workload.Key]bool{}
+		dirty = map[workload.Key]dirt{}
 	}
 
 	edited := previous == nil || previous.Object.UID != p.policy.Object.UID || previous.Generation != p.policy.Generation
@@ -76,14 +76,14 @@ func (p *pass[Memo]) collect() []*entry[Memo] {
 		p.everything(dirty, edited)
 	}
 	for key, entry := range l.active {
-		if _, already := dirty[key]; !already && entry.due(p.now) {
-			dirty[key] = false
+		if entry.due(p.now) {
+			dirty[key] = max(dirty[key], affected)
 		}
 	}
 	inherited := previous == nil && p.policy.Inherits
 	var entries []*entry[Memo]
-	for key, relabelled := range dirty {
-		if entry := p.enter(key, relabelled, inherited); entry != nil {
+	for key, why := range dirty {
+		if entry := p.enter(key, why, inherited); entry != nil {
 			entries = append(entries, entry)
 		}
 	}
@@ -92,26 +92,24 @@ func (p *pass[Memo]) collect() []*entry[Memo] {
 }
 
 // everything dirties all that the policy covers or covered. An edit can also change who governs them.
-func (p *pass[Memo]) everything(dirty map[workload.Key]bool, edited bool) {
-	affected := p.policy.covered(p.candidates(p.policy, p.policy.Object.Namespace))
+func (p *pass[Memo]) everything(dirty map[workload.Key]dirt, edited bool) {
+	all := p.policy.covered(p.candidates(p.policy, p.policy.Object.Namespace))
 	for _, entry := range p.ledger.entries {
-		affected = append(affected, entry.workload)
+		all = append(all, entry.workload)
 		if entry.setback != nil {
 			entry.setback.retryAt = p.now
 		}
 	}
-	for _, w := range affected {
-		if _, already := dirty[w.Key]; !already {
-			dirty[w.Key] = false
-		}
+	for _, w := range all {
+		dirty[w.Key] = max(dirty[w.Key], affected)
 	}
 	if edited {
-		p.touch(p.ledger, false, affected...)
+		p.touch(p.ledger, affected, all...)
 	}
 }
 
-// enter returns a workload's entry with the latest snapshot, or drops it and returns nil.
-func (p *pass[Memo]) enter(key workload.Key, relabelled, inherited bool) *entry[Memo] {
+// enter gives a workload's entry the latest snapshot, or drops it. It returns the entry if that needs a new plan.
+func (p *pass[Memo]) enter(key workload.Key, why dirt, inherited bool) *entry[Memo] {
 	l := p.ledger
 	w := p.inventory.Workload(key)
 	rank, covered := p.policy.rank(w)
@@ -124,14 +122,18 @@ func (p *pass[Memo]) enter(key workload.Key, relabelled, inherited bool) *entry[
 		return nil
 	}
 	if e == nil {
-		e, relabelled = &entry[Memo]{workload: w, inherited: inherited}, true
+		e, why = &entry[Memo]{workload: w, inherited: inherited}, relabelled
 		l.entries[key] = e
 	}
 	if e.setback != nil && w.Generation != e.workload.Generation {
 		e.setback.retryAt = p.now
 	}
+	planned := why == rewritten && e.workload == w && e.setback == nil
 	e.workload, e.rank = w, rank
-	if relabelled && p.policy.Reporting != nil {
+	if planned {
+		return nil
+	}
+	if why == relabelled && p.policy.Reporting != nil {
 		p.findOverlap(e)
 	}
 	l.active[key] = e // until publish sees that it is not
@@ -223,15 +225,10 @@ func earlier(a, b time.Time) time.Time {
 
 // each visits items concurrently, in order, each under a deadline of its own.
 func each[T any](ctx context.Context, items []T, visit func(context.Context, T)) {
-	var group errgroup.Group
-	group.SetLimit(parallel)
-	for _, item := range items {
-		group.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-			defer cancel()
-			visit(ctx, item)
-			return nil
-		})
-	}
-	_ = group.Wait()
+	// Not ctx: once it ends, the visits that remain still have to fail.
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), parallel, len(items), func(i int) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		visit(ctx, items[i])
+	})
 }

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -10,10 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/inventory"
 	"upkeep.dev/upkeep/controllers/internal/outcome"
-	"upkeep.dev/upkeep/controllers/internal/rollout"
-	"upkeep.dev/upkeep/controllers/internal/workload"
 )
 
 const (
@@ -75,21 +71,3 @@ func Explain(err error) outcome.Outcome {
 // raced reports whether an error may only mean that the snapshot was stale.
 // A JSON patch can fail to apply before its resource version is looked at.
 func raced(err error) bool { return apierrors.IsConflict(err) || apierrors.IsInvalid(err) }
-
-// Rehearse makes the checks that only the API server can, for a write that asks for them.
-func Rehearse(ctx context.Context, inv *inventory.Inventory, w *workload.Workload, write *rollout.Write) error {
-	if write.Verify == nil {
-		return nil
-	}
-	rehearsal, err := inv.Rehearse(ctx, w, &write.Edit)
-	if err != nil {
-		return fmt.Errorf("dry run: %w", err)
-	}
-	if rehearsal.PodSecurity != "" {
-		return fmt.Errorf("%w: its pods %s; use another kind of volume, or change the namespace's level", errRefused, rehearsal.PodSecurity)
-	}
-	if err := write.Verify(rehearsal.Workload); err != nil {
-		return fmt.Errorf("%w: %w", errRefused, err)
-	}
-	return nil
-}

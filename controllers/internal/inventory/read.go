@@ -3,7 +3,6 @@ package inventory
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -30,16 +29,20 @@ func (inv *Inventory) Workload(key workload.Key) *workload.Workload {
 
 // Workloads returns those in a namespace, or with "" in all.
 func (inv *Inventory) Workloads(namespace string) []*workload.Workload {
+	return inv.selectWorkloads(namespace, func(*workload.Workload) bool { return true })
+}
+
+func (inv *Inventory) selectWorkloads(namespace string, test func(*workload.Workload) bool) []*workload.Workload {
 	var all []*workload.Workload
 	for _, kind := range inv.Kinds {
-		all = append(all, inv.workloads[kind.Resource].List(namespace)...)
+		all = append(all, inv.workloads[kind.Resource].Select(namespace, test)...)
 	}
 	return all
 }
 
 // Users returns the workloads whose pod spec names an object.
 func (inv *Inventory) Users(namespace string, object refs.Object) []*workload.Workload {
-	return slices.DeleteFunc(inv.Workloads(namespace), func(w *workload.Workload) bool { return !w.Names(object) })
+	return inv.selectWorkloads(namespace, func(w *workload.Workload) bool { return w.Names(object) })
 }
 
 // Overlapping returns the workloads whose selector matches this one's pods, or whose pods match its selector.
@@ -47,7 +50,7 @@ func (inv *Inventory) Overlapping(w *workload.Workload) []*workload.Workload {
 	if w.Selector == nil {
 		return nil
 	}
-	return slices.DeleteFunc(inv.Workloads(w.Namespace), func(other *workload.Workload) bool { return !w.Overlaps(other) })
+	return inv.selectWorkloads(w.Namespace, w.Overlaps)
 }
 
 // KindErr says why the workloads of a kind are not known, or is nil.

@@ -3,15 +3,14 @@ package inventory
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"upkeep.dev/upkeep/controllers/internal/refs"
 	"upkeep.dev/upkeep/controllers/internal/workload"
@@ -27,41 +26,24 @@ const evictionPatience = 5 * time.Second
 
 // Edit writes to a workload, unless it has changed since the snapshot. The inventory has the result on return.
 func (inv *Inventory) Edit(ctx context.Context, w *workload.Workload, edit *workload.Edit) error {
-	written, err := inv.patch(ctx, w, edit)
+	written, err := inv.patch(ctx, w, edit, w.Patch)
 	if err == nil {
 		inv.workloads[w.Resource].Update(written)
 	}
 	return err
 }
 
-// Rehearsal is the API server's answer to a dry run.
-type Rehearsal struct {
-	// Workload is what would be stored.
-	Workload *workload.Workload
-	// PodSecurity is a warning that the pods would be refused, though the workload is not.
-	PodSecurity string
-}
-
-// Rehearse has the API server check an edit without storing it. The client must have Warnings as its handler.
-func (inv *Inventory) Rehearse(ctx context.Context, w *workload.Workload, edit *workload.Edit) (*Rehearsal, error) {
-	rehearsal := &Rehearsal{}
-	object, err := inv.patch(context.WithValue(ctx, rehearsalKey{}, rehearsal), w, edit,
-		client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
-	if err != nil {
-		return nil, err
-	}
-	rehearsal.Workload = inv.workloads[w.Resource].Project(object)
-	return rehearsal, nil
-}
+// renderer turns an edit into the body of a request.
+type renderer func(*workload.Edit) (types.PatchType, []byte, error)
 
 func (inv *Inventory) patch(
-	ctx context.Context, w *workload.Workload, edit *workload.Edit, options ...client.PatchOption,
+	ctx context.Context, w *workload.Workload, edit *workload.Edit, render renderer, options ...client.PatchOption,
 ) (client.Object, error) {
 	object, err := inv.workloads[w.Resource].NewObject(w.Namespace, w.Name)
 	if err != nil {
 		return nil, err
 	}
-	patchType, body, err := w.Patch(edit)
+	patchType, body, err := render(edit)
 	if err != nil {
 		return nil, err
 	}
@@ -69,20 +51,6 @@ func (inv *Inventory) patch(
 		return nil, fmt.Errorf("patching it: %w", err)
 	}
 	return object, nil
-}
-
-type rehearsalKey struct{}
-
-// Warnings passes the API server's warnings to the Rehearsal that asked for them.
-type Warnings struct{}
-
-// HandleWarningHeaderWithContext implements rest.WarningHandlerWithContext.
-func (Warnings) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, text string) {
-	if rehearsal, ok := ctx.Value(rehearsalKey{}).(*Rehearsal); ok && strings.Contains(text, "PodSecurity") {
-		rehearsal.PodSecurity = text
-		return
-	}
-	log.FromContext(ctx).V(1).Info("The API server warns", "warning", text)
 }
 
 // Evict asks for a pod's eviction, which a disruption budget may refuse.

@@ -29,7 +29,23 @@ func (p *projected[T]) DeepCopyObject() runtime.Object {
 }
 
 func (m *Mirror[T]) project(object client.Object) *projected[T] {
-	p := &projected[T]{value: m.Project(object)}
+	return carry(object, m.Project(object))
+}
+
+// projectOnce is project, unless this very version is stored. The result of a write arrives twice, as the
+// reply and by the watch, and a second list mostly repeats the first.
+func (m *Mirror[T]) projectOnce(object client.Object) *projected[T] {
+	m.mu.RLock()
+	stored, exists := m.items[object.GetNamespace()][object.GetName()]
+	m.mu.RUnlock()
+	if exists && stored.uid == object.GetUID() && stored.version == version(object.GetResourceVersion()) {
+		return carry(object, stored.value)
+	}
+	return m.project(object)
+}
+
+func carry[T any](object client.Object, value *T) *projected[T] {
+	p := &projected[T]{value: value}
 	p.Namespace, p.Name = object.GetNamespace(), object.GetName()
 	p.UID, p.ResourceVersion = object.GetUID(), object.GetResourceVersion()
 	return p
@@ -75,7 +91,7 @@ func (f *feed[T]) list(ctx context.Context, _ metav1.ListOptions) (runtime.Objec
 		list := &metav1.List{}
 		var err error
 		list.ResourceVersion, err = f.mirror.pages(ctx, f.namespace, false, func(object client.Object) {
-			list.Items = append(list.Items, runtime.RawExtension{Object: f.mirror.project(object)})
+			list.Items = append(list.Items, runtime.RawExtension{Object: f.mirror.projectOnce(object)})
 		})
 		if err == nil {
 			return list, nil
@@ -143,7 +159,7 @@ func (f *feed[T]) watch(ctx context.Context, options metav1.ListOptions) (watch.
 
 func (f *feed[T]) projectEvent(event watch.Event) watch.Event {
 	if object, ok := event.Object.(client.Object); ok && event.Type != watch.Bookmark && event.Type != watch.Error {
-		event.Object = f.mirror.project(object)
+		event.Object = f.mirror.projectOnce(object)
 	}
 	return event
 }

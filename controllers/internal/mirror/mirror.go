@@ -86,14 +86,23 @@ func (m *Mirror[T]) Get(namespace, name string) *T {
 
 // List returns the projections in a namespace, or with "" in all, in no order.
 func (m *Mirror[T]) List(namespace string) []*T {
+	return m.Select(namespace, func(*T) bool { return true })
+}
+
+// Select is List for those that pass a test, which must not use the mirror.
+func (m *Mirror[T]) Select(namespace string, test func(*T) bool) []*T {
 	var values []*T
-	m.each(namespace, func(_ types.NamespacedName, stored item[T]) { values = append(values, stored.value) })
+	m.each(namespace, func(_ types.NamespacedName, stored item[T]) {
+		if test(stored.value) {
+			values = append(values, stored.value)
+		}
+	})
 	return values
 }
 
 // Update stores the reply to a read or write. It never adds an object, since the
 // watch may have reported it deleted in the meantime.
-func (m *Mirror[T]) Update(object client.Object) { m.store(m.project(object), false) }
+func (m *Mirror[T]) Update(object client.Object) { m.store(m.projectOnce(object), false) }
 
 // Assume stores an object whatever its version, to ask what would follow from it.
 func (m *Mirror[T]) Assume(object client.Object) {

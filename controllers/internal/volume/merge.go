@@ -143,8 +143,11 @@ func (m *merger) dropVolumes() {
 		}
 	}
 	m.next.Volumes = slices.DeleteFunc(m.next.Volumes, func(live corev1.Volume) bool {
+		if named(m.want.Volumes, live.Name) != nil || m.declared(workload.Part{Name: live.Name}) {
+			return false
+		}
 		recorded := origin(slices.Concat(m.entry.Volumes, m.record.Left), &live)
-		if recorded == nil || named(m.want.Volumes, live.Name) != nil || m.declared(workload.Part{Name: live.Name}) {
+		if recorded == nil {
 			return false
 		}
 		if !m.next.Mounted(live.Name) {

@@ -10,6 +10,7 @@ import (
 	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -59,6 +60,16 @@ func (w *Workload) Patch(edit *Edit) (types.PatchType, []byte, error) {
 	}
 	body, err := json.Marshal(patch.Object)
 	return types.MergePatchType, body, err
+}
+
+// UntrackedPatch is Patch, but an edit of Storage also clears managedFields. It must only be sent as a dry run.
+func (w *Workload) UntrackedPatch(edit *Edit) (types.PatchType, []byte, error) {
+	if edit.Storage == nil {
+		return w.Patch(edit)
+	}
+	reset := jsonpatch.NewOperation("add", "/metadata/managedFields", []metav1.ManagedFieldsEntry{{}})
+	body, err := json.Marshal(append(w.operations(edit), reset))
+	return types.JSONPatchType, body, err
 }
 
 func (w *Workload) operations(edit *Edit) []jsonpatch.Operation {

@@ -2,6 +2,7 @@ package volume_test
 
 import (
 	"maps"
+	"net/http"
 	"reflect"
 	"strings"
 
@@ -100,6 +101,40 @@ var _ = Describe("The checks before a write", func() {
 		Expect(a.Deployment("web").Generation).To(BeEquivalentTo(1))
 		a.MustKubectl("label", "namespace", a.Name, "pod-security.kubernetes.io/enforce-")
 		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+	})
+
+	It("take one dry run for each workload, and leave who owns which field as it was", func() {
+		a := running()
+		a.Apply(documents(workload{Name: "a", Spec: "replicas: 0"}.String(), workload{Name: "b", Spec: "replicas: 0"}.String()), "--server-side")
+		a.AwaitRolledOut()
+		owner := a.Deployment("a").ManagedFields[0]
+		requests := harness.RecordRequests()
+		a.declare(scratch)
+		a.rest()
+		rehearsed := map[string]int{}
+		for _, r := range requests() {
+			if r.Namespace == a.Name && r.Verb == "patch" && !r.IsWrite() && r.Code == http.StatusOK {
+				rehearsed[r.Name]++
+			}
+		}
+		Expect(rehearsed).To(Equal(map[string]int{"a": 1, "b": 1}))
+		Expect(owner.Manager).To(Equal("kubectl"))
+		Expect(a.Deployment("a").ManagedFields).To(ContainElements(owner, HaveField("Manager", "upkeep")))
+	})
+
+	It("agree with an admission rule that reads managedFields, whichever way it goes", func() {
+		const byUpkeep = "object.metadata.?managedFields.orValue([]).exists(entry, entry.manager == 'upkeep')"
+		allowing, refusing := running(workload{Name: "web"}), running(workload{Name: "web"})
+		allowing.Guard("web", byUpkeep+" || object.spec == oldObject.spec")
+		refusing.Guard("web", "!"+byUpkeep)
+
+		allowing.declare(scratch)
+		Expect(allowing.rest()).To(Equal(rollouts{"web": 1}))
+		refusing.declare(scratch, "dryRun: true")
+		Eventually(refusing.reasons).Should(Equal(reasons{"web": "Refused"}))
+		refusing.declare(scratch)
+		Expect(refusing.await("Stalled", "Refused")).To(ContainSubstring("guarded"))
+		Expect(refusing.Deployment("web").Generation).To(BeEquivalentTo(1))
 	})
 })
 
