@@ -42,6 +42,13 @@ var _ = Describe("Compatibility", func() {
 			ContainSubstring(`reloader_reload_executed_total{success="false"} 0`),
 			ContainSubstring(`reloader_reload_executed_total_by_namespace{namespace="%s",success="true"} 1`, ns.Name)))
 
+		lift := ns.Guard("web", "object.spec == oldObject.spec")
+		ns.Apply(configMap("config", "MODE: three"))
+		Eventually(notes).WithArguments(ns, "web").Should(ContainElement(MatchRegexp("^ReloadFail: .*guarded")))
+		Expect(get("http://" + address + "/metrics")).To(MatchRegexp(`reloader_reload_executed_total{success="false"} [1-9]`))
+		lift()
+		Eventually(ns.Env).WithArguments("app=web", "MODE").Should(ConsistOf("three"))
+
 		ns.MustKubectl("delete", "configmap", "config")
 		Eventually(notes).WithArguments(ns, "web").Should(ContainElement(HavePrefix("SourceMissing: ConfigMap/config does not exist")))
 	})

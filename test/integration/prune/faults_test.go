@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -17,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/test/internal/cluster"
 	"upkeep.dev/upkeep/test/internal/harness"
 )
 
@@ -188,7 +190,7 @@ var _ = Describe("A deletion", func() {
 		Eventually(a.backups).Should(ConsistOf(HaveField("Name", "decoy")))
 	})
 
-	It("of many objects keeps status within its limits", func(ctx context.Context) {
+	It("of many objects reads them by the page, and keeps status within its limits", func(ctx context.Context) {
 		for i := range 600 {
 			old := &corev1.ConfigMap{ObjectMeta: a.Meta(fmt.Sprint("old-", i))}
 			old.Labels = map[string]string{"app": "shop", "version": "1"}
@@ -199,9 +201,12 @@ var _ = Describe("A deletion", func() {
 		Expect(a.set.Status.Objects).To(HaveLen(100))
 		Expect(a.set.Status.Counts.Stalled).To(BeEquivalentTo(601))
 
+		requests := harness.RecordRequests()
 		a.MustKubectl("annotate", "pruneset/shop", "upkeep.dev/approve="+a.set.Status.Plan.ID)
 		a.await("Ready", "Pruned")
 		Expect(a.configMaps()).To(ConsistOf("new"))
 		Expect(a.saved()).To(HaveLen(601))
+		reads := slices.DeleteFunc(requests(), func(r cluster.Request) bool { return r.Verb != "get" || r.Resource != "configmaps" })
+		Expect(len(reads)).To(BeNumerically("<", 60), "objects read one by one for the backups")
 	})
 })

@@ -103,20 +103,11 @@ var _ = Describe("Pacing", func() {
 
 	It("does not let a workload that refuses the write hold up the others", func() {
 		a := governed("rollout: {maxConcurrent: 1}", reading("a-locked"), reading("b"))
-		lock := fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %[1]s}, spec: {
-  matchConstraints: {resourceRules: [{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [UPDATE], resourceNames: [a-locked]}]},
-  validations: [{expression: "false", message: frozen}]}}
----
-{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s}, spec: {policyName: %[1]s, validationActions: [Deny]}}`, a.Name)
-		a.Apply(lock)
-		Eventually(func() error {
-			_, err := a.Kubectl("label", "deployment/a-locked", "a=b", "--dry-run=server")
-			return err
-		}).Should(HaveOccurred())
+		lift := a.Guard("a-locked", "false")
 		a.set("two")
 		Eventually(a.modes).WithArguments("b").Should(ConsistOf("two"))
-		Expect(a.await("Stalled", "Refused")).To(ContainSubstring("frozen"))
-		Expect(a.Pipe("---\n"+lock, "delete", "-f-")).Error().NotTo(HaveOccurred())
+		Expect(a.await("Stalled", "Refused")).To(ContainSubstring("guarded"))
+		lift()
 		Expect(a.rest()).To(Equal(rollouts{"a-locked": 1, "b": 1}))
 	})
 

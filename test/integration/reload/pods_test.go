@@ -31,6 +31,7 @@ var _ = Describe("Replacing pods", func() {
 		whileDown(func() {})
 		harness.Settle(a.policy)
 		Consistently(a.modes).WithArguments("bare").Should(ConsistOf("two", "one", "one", "foreign"))
+		Expect(a.await("Reconciling", "Evicting")).To(ContainSubstring("2 of 3 pods still to replace"))
 		replacement := a.PodUIDs("app=bare")
 		a.Release()
 		a.rest()
