@@ -134,7 +134,19 @@ func (s *soak) round(ctx context.Context) error {
 		}
 		time.Sleep(time.Duration(s.random.Int64N(int64(longestPause))))
 	}
-	if err := s.conclude(ctx, s.journal); err != nil {
+	return s.conclude(ctx)
+}
+
+// conclude makes the last edits of a round, and its checks.
+func (s *soak) conclude(ctx context.Context) error {
+	anyTime, atRest := s.worn()
+	if err := errors.Join(s.releases.conclude(ctx), s.renew(ctx, s.journal, anyTime)); err != nil {
+		return err
+	}
+	if err := s.settle(ctx); err != nil || len(atRest) == 0 {
+		return err
+	}
+	if err := s.renew(ctx, s.journal, atRest); err != nil {
 		return err
 	}
 	return s.settle(ctx)
