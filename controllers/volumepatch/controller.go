@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
@@ -73,7 +74,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile
 		// Nothing is added until it is sure to come off again. The watch brings the patch back.
 		return reconcile.Result{}, r.setFinalizer(ctx, patch, true)
 	}
-	policy := fleetPolicy(patch, r.Inventory, r.Reporter)
+	policy := r.policy(patch)
 	if invalid != nil {
 		policy.Problem = new(outcome.Stalled.Because(v1alpha1.ReasonInvalidSpec, invalid.Error()))
 		policy.Plan = func(rollout.View, *volume.Memo) rollout.Step {
@@ -100,6 +101,18 @@ func decode(stored *unstructured.Unstructured) (*v1alpha1.VolumePatch, error) {
 		}
 	}
 	return patch, nil
+}
+
+// policy has a patch confirmed before each round of writes. Its watch can lag behind the workloads',
+// and a workload that was given an outdated spec would have to roll again.
+func (r *reconciler) policy(patch *v1alpha1.VolumePatch) *fleet.Policy[volume.Memo] {
+	policy := fleetPolicy(patch, r.Inventory, r.Reporter)
+	policy.Current = func(ctx context.Context) (bool, error) {
+		live := &metav1.PartialObjectMetadata{TypeMeta: patch.TypeMeta}
+		err := r.Client.Get(ctx, client.ObjectKeyFromObject(patch), live)
+		return live.UID == patch.UID && live.Generation == patch.Generation, client.IgnoreNotFound(err)
+	}
+	return policy
 }
 
 func fleetPolicy(patch *v1alpha1.VolumePatch, inv *inventory.Inventory, reporter *report.Reporter) *fleet.Policy[volume.Memo] {

@@ -48,7 +48,7 @@ func (r *reconciler) finalize(ctx context.Context, name outcome.Ref, patch *v1al
 		return reconcile.Result{}, r.setFinalizer(ctx, patch, false)
 	}
 
-	policy := fleetPolicy(patch, r.Inventory, r.Reporter)
+	policy := r.policy(patch)
 	policy.Controls, policy.Targets = v1alpha1.Controls{}, nil
 	policy.Done = outcome.Reconciling.Because(v1alpha1.ReasonRolling, "taking the volumes off")
 	unseen := r.unseenKind()

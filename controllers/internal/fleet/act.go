@@ -32,6 +32,10 @@ func (p *pass[Memo]) act(ctx context.Context) {
 	default:
 		tasks = p.tasks()
 	}
+	if len(tasks) > 0 && !p.current(ctx) {
+		p.again(time.Second)
+		return
+	}
 	if len(tasks) > batch {
 		tasks = tasks[:batch]
 		p.again(0)
@@ -42,6 +46,20 @@ func (p *pass[Memo]) act(ctx context.Context) {
 		p.ledger.published.outdated = true
 		p.again(0)
 	}
+}
+
+// current is asked after planning, so it knows of every edit of the policy that came before what the plans saw.
+func (p *pass[Memo]) current(ctx context.Context) bool {
+	if p.policy.Current == nil {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	current, err := p.policy.Current(ctx)
+	if err != nil {
+		log.FromContext(ctx).Error(err, "Cannot tell whether the policy has been edited, so its workloads wait")
+	}
+	return current && err == nil
 }
 
 func (p *pass[Memo]) tasks() []task[Memo] {

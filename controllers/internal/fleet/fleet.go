@@ -44,6 +44,8 @@ type Policy[Memo any] struct {
 	// Watches says whether a source matters to all the workloads, whatever they name.
 	Watches func(*source.Source) bool
 	Plan    func(rollout.View, *Memo) rollout.Step
+	// Current, if set, asks the API server whether the policy still is as it was read. Nothing is done unless it is.
+	Current func(context.Context) (bool, error)
 	// Delegate does what a write's Delegation stands for.
 	Delegate func(ctx context.Context, w *workload.Workload, id string) error
 	// Announce tells of an action that has been taken.

@@ -28,7 +28,7 @@ var _ = DescribeTable("Seeded releases, rollbacks and crashes", func(seed uint64
 		calm            bool
 		deleted         []string
 	)
-	a.intercept(func(c call) int {
+	a.Intercept(func(c harness.Call) int {
 		world.Lock()
 		defer world.Unlock()
 		name, deletes := strings.CutPrefix(c.Is, "DELETE configmaps/")

@@ -54,7 +54,7 @@ var _ = Describe("A deletion", func() {
 		a.apply(configMap("old", "1"))
 	}
 	DescribeTable("spares an object that, since the plan, was", func(at string, change func()) {
-		done := a.once(at, func(call) int { change(); return 0 })
+		done := a.Once(at, func(harness.Call) int { change(); return 0 })
 		a.declare("2", "cm")
 		Eventually(done).Should(BeClosed())
 		a.rest()
@@ -69,7 +69,7 @@ var _ = Describe("A deletion", func() {
 	)
 
 	DescribeTable("saves the last edit", func(at string) {
-		a.once(at, func(call) int {
+		a.Once(at, func(harness.Call) int {
 			a.MustKubectl("patch", "configmap/old", "-p", `{"data":{"key":"edited"}}`)
 			return 0
 		})
@@ -79,7 +79,7 @@ var _ = Describe("A deletion", func() {
 	}, Entry(nil, backingUp), Entry(nil, deleting))
 
 	DescribeTable("loses nothing when the answer to a write never comes", func(at string, crash bool) {
-		done := a.once(at, func(c call) int {
+		done := a.Once(at, func(c harness.Call) int {
 			if c.Forward(); crash {
 				harness.Manager.Kill()
 				Expect(harness.Manager.Start()).To(Succeed())
@@ -101,7 +101,7 @@ var _ = Describe("A deletion", func() {
 
 	It("waits while a read fails, and leaves no watch behind", func() {
 		var mended atomic.Bool
-		watches := a.intercept(func(c call) int {
+		watches := a.Intercept(func(c harness.Call) int {
 			if c.Is == "GET pods" && !mended.Load() {
 				return http.StatusInternalServerError
 			}
@@ -132,7 +132,7 @@ var _ = Describe("A deletion", func() {
 
 	It("that is refused holds up no other, and makes no more backups", func() {
 		var tries atomic.Int64
-		a.intercept(func(c call) int {
+		a.Intercept(func(c harness.Call) int {
 			if strings.HasPrefix(c.Is, "DELETE") && strings.HasSuffix(c.Is, "/old") {
 				tries.Add(1)
 				return http.StatusBadRequest

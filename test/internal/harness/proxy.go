@@ -1,4 +1,4 @@
-package prune_test
+package harness
 
 import (
 	"io"
@@ -16,32 +16,30 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
-	"upkeep.dev/upkeep/test/internal/harness"
 )
 
-// call is one request of the manager's in the spec's namespace.
-type call struct {
+// Call is one request of the manager's in the spec's namespace.
+type Call struct {
 	// Is reads like "DELETE configmaps/old" or "GET pods". A watch's method is WATCH, and a dry run's ends in "?".
 	Is string
 	// Forward has the API server carry the request out. The answer is lost if the call is then failed.
 	Forward func()
 }
 
-// intercept restarts the manager behind a proxy. The request fails with the status that see returns, unless that is 0.
+// Intercept restarts the manager behind a proxy. The request fails with the status that see returns, unless that is 0.
 // The result counts the open watches.
-func (a app) intercept(see func(call) int) *atomic.Int64 {
+func (n Namespace) Intercept(see func(Call) int) *atomic.Int64 {
 	GinkgoHelper()
-	target, err := url.Parse(harness.Cluster.Config.Host)
+	target, err := url.Parse(Cluster.Config.Host)
 	Expect(err).NotTo(HaveOccurred())
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.FlushInterval, proxy.ErrorLog = -1, log.New(io.Discard, "", 0)
-	proxy.Transport, err = rest.TransportFor(harness.Cluster.Config)
+	proxy.Transport, err = rest.TransportFor(Cluster.Config)
 	Expect(err).NotTo(HaveOccurred())
 
 	watches := &atomic.Int64{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, path, ours := strings.Cut(r.URL.Path, "/namespaces/"+a.Name+"/")
+		_, path, ours := strings.Cut(r.URL.Path, "/namespaces/"+n.Name+"/")
 		if !ours {
 			proxy.ServeHTTP(w, r)
 			return
@@ -59,7 +57,7 @@ func (a app) intercept(see func(call) int) *atomic.Int64 {
 		status := http.StatusInternalServerError
 		func() {
 			defer GinkgoRecover()
-			status = see(call{Is: method + " " + path, Forward: func() { proxy.ServeHTTP(httptest.NewRecorder(), r) }})
+			status = see(Call{Is: method + " " + path, Forward: func() { proxy.ServeHTTP(httptest.NewRecorder(), r) }})
 		}()
 		if status != 0 {
 			http.Error(w, "injected", status)
@@ -74,16 +72,16 @@ func (a app) intercept(see func(call) int) *atomic.Int64 {
 		Clusters: map[string]*clientcmdapi.Cluster{"proxy": {Server: server.URL}},
 		Contexts: map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}}, CurrentContext: "proxy",
 	}, kubeconfig)).To(Succeed())
-	harness.RestartManager("--kubeconfig=" + kubeconfig)
+	RestartManager("--kubeconfig=" + kubeconfig)
 	return watches
 }
 
-// once runs act before the first such call goes through, and closes the result afterwards.
-func (a app) once(is string, act func(call) int) <-chan struct{} {
+// Once runs act before the first such call goes through, and closes the result afterwards.
+func (n Namespace) Once(is string, act func(Call) int) <-chan struct{} {
 	GinkgoHelper()
 	var seen atomic.Bool
 	done := make(chan struct{})
-	a.intercept(func(c call) int {
+	n.Intercept(func(c Call) int {
 		if c.Is != is || seen.Swap(true) {
 			return 0
 		}
