@@ -50,9 +50,7 @@ type sharedSecret struct {
 
 func (a *app) String() string { return a.namespace + "/" + a.name }
 
-func (a *app) identity() string { return identity(a.name, a.incarnation) }
-
-func identity(name string, incarnation int) string { return fmt.Sprint(name, ".", incarnation) }
+func (a *app) identity() string { return fmt.Sprint(a.name, ".", a.incarnation) }
 
 func (a *app) meta(suffix string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: a.namespace, Name: a.name + suffix}

@@ -64,26 +64,15 @@ func (w *world) edit(ctx context.Context, j *journal) error {
 	}
 }
 
-// worn returns the apps that are due to be created again, by when that can be done.
-//
-// Kubernetes tracks a DaemonSet's pending pods by its name, so one that takes over in mid-rollout can wait five minutes
-// or more for its predecessor's.
-func (w *world) worn() (anyTime, atRest []*app) {
-	for _, a := range w.apps {
-		switch {
-		case a.wear < wornOut:
-		case a.kind == "DaemonSet":
-			atRest = append(atRest, a)
-		default:
-			anyTime = append(anyTime, a)
-		}
+// conclude makes the last edits of a round. New workloads come here, since their pods are taken on trust until adopted.
+func (w *world) conclude(ctx context.Context, j *journal) error {
+	if err := w.releases.conclude(ctx); err != nil {
+		return err
 	}
-	return anyTime, atRest
-}
-
-// renew deletes workloads and creates them again. No edit may follow until they are adopted, as their pods are taken on trust.
-func (w *world) renew(ctx context.Context, j *journal, apps []*app) error {
-	for _, a := range apps {
+	for _, a := range w.apps {
+		if a.wear < wornOut {
+			continue
+		}
 		if err := w.client.Delete(ctx, a.workload()); err != nil {
 			return err
 		}

@@ -22,6 +22,9 @@ const (
 	longestPause  = 200 * time.Millisecond
 	// patience bounds each wait for the cluster to come to rest.
 	patience = 2 * time.Minute
+	// stall is how long a wait lasts before Kubernetes' controllers are started afresh. When their watches break, or a
+	// name is reused at once, they can wait for a pod that they will never see, or overlook one that has lost its owner.
+	stall = 30 * time.Second
 	// spareGoroutines allows for idle connections, and for Events that wait to be sent again.
 	spareGoroutines = 5
 )
@@ -134,19 +137,7 @@ func (s *soak) round(ctx context.Context) error {
 		}
 		time.Sleep(time.Duration(s.random.Int64N(int64(longestPause))))
 	}
-	return s.conclude(ctx)
-}
-
-// conclude makes the last edits of a round, and its checks.
-func (s *soak) conclude(ctx context.Context) error {
-	anyTime, atRest := s.worn()
-	if err := errors.Join(s.releases.conclude(ctx), s.renew(ctx, s.journal, anyTime)); err != nil {
-		return err
-	}
-	if err := s.settle(ctx); err != nil || len(atRest) == 0 {
-		return err
-	}
-	if err := s.renew(ctx, s.journal, atRest); err != nil {
+	if err := s.conclude(ctx, s.journal); err != nil {
 		return err
 	}
 	return s.settle(ctx)
@@ -155,8 +146,18 @@ func (s *soak) conclude(ctx context.Context) error {
 // await polls until check has no complaint, and otherwise returns its last.
 func (s *soak) await(ctx context.Context, check func(context.Context) error) error {
 	var complaint error
+	stalled := time.Now().Add(stall)
 	err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, patience, true, func(context.Context) (bool, error) {
-		complaint = errors.Join(s.replicas.revive(), s.sweep(ctx), check(ctx))
+		if time.Now().After(stalled) {
+			s.journal.logf("the controller manager is started afresh, after: %v", complaint)
+			fmt.Println("a wait has stalled, so the controller manager is started afresh")
+			stalled = time.Now().Add(stall)
+			s.cluster.ControllerManager.Kill()
+			if err := s.cluster.ControllerManager.Start(); err != nil {
+				return false, err
+			}
+		}
+		complaint = errors.Join(s.replicas.revive(), check(ctx))
 		return complaint == nil, s.journal.verdict()
 	})
 	if err != nil {

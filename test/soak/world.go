@@ -112,20 +112,6 @@ func reloadPolicies() []client.Object {
 	}
 }
 
-// sweep deletes the pods of StatefulSets that have been created again, whose names the new pods need.
-// Kubernetes' garbage collector can overlook them when the API server has just restarted.
-func (w *world) sweep(ctx context.Context) error {
-	for _, a := range w.apps {
-		if a.kind == "StatefulSet" && a.incarnation > 0 && a.this.replaced {
-			predecessor := client.MatchingLabels{identityLabel: identity(a.name, a.incarnation-1)}
-			if err := w.client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(a.namespace), predecessor); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 // policies are all that should exist.
 func (w *world) policies() []client.Object {
 	all := append(reloadPolicies(), w.releases.pruneSet())

@@ -38,8 +38,9 @@ type Cluster struct {
 	User
 	// Dir holds the kubeconfigs, the data and each component's NAME.log. Stop removes it.
 	Dir string
-	// Nodes is nil in an APIOnly cluster.
-	Nodes *nodesim.Simulator
+	// ControllerManager and Nodes are nil in an APIOnly cluster.
+	ControllerManager *Process
+	Nodes             *nodesim.Simulator
 
 	env      *envtest.Environment
 	cleanups []func() error
@@ -172,13 +173,14 @@ func (c *Cluster) startControllerManager(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.NewProcess(program,
+	c.ControllerManager = c.NewProcess(program,
 		"--kubeconfig="+user.Kubeconfig, "--leader-elect=false", "--secure-port=0",
 		"--kube-api-qps=1000", "--kube-api-burst=2000", "--pvclaimbinder-sync-period=2s",
 		"--flex-volume-plugin-dir="+filepath.Join(c.Dir, "flex"),
 		// Simulated nodes send no heartbeats and attach nothing.
 		"--controllers=*,-node-lifecycle-controller,-persistentvolume-attach-detach-controller",
-	).Start()
+	)
+	return c.ControllerManager.Start()
 }
 
 func (c *Cluster) startNodes(ctx context.Context) error {
