@@ -23,7 +23,7 @@ var _ = Describe("Compatibility", func() {
 		ns := running(web)
 		Consistently(func() int64 { return ns.Deployment("web").Generation }).Should(BeEquivalentTo(1))
 
-		address := freeAddress()
+		address := harness.FreeAddress()
 		withEnvironment([]string{"METRICS_COUNT_BY_NAMESPACE=enabled", "RELOADER_NAMESPACE=x"},
 			"--reload-strategy=annotations", "--metrics-secure=false", "--metrics-bind-address="+address)
 		awaitAdopted(ns, "deployment/web")
@@ -37,7 +37,7 @@ var _ = Describe("Compatibility", func() {
 		Eventually(ns.Env).WithArguments("app=web", "MODE").Should(ConsistOf("two"))
 		Expect(ns.Env("app=web", "STAKATER_CONFIG_CONFIGMAP")).To(ConsistOf("left-behind"))
 		Eventually(notes).WithArguments(ns, "web").Should(ContainElement("Reloaded: restarted for the change of ConfigMap/config"))
-		Expect(get("http://" + address + "/metrics")).To(And(
+		Expect(harness.Metrics(address)).To(And(
 			ContainSubstring(`reloader_reload_executed_total{success="true"} 1`),
 			ContainSubstring(`reloader_reload_executed_total{success="false"} 0`),
 			ContainSubstring(`reloader_reload_executed_total_by_namespace{namespace="%s",success="true"} 1`, ns.Name)))
@@ -45,7 +45,7 @@ var _ = Describe("Compatibility", func() {
 		lift := ns.Guard("web", "object.spec == oldObject.spec")
 		ns.Apply(configMap("config", "MODE: three"))
 		Eventually(notes).WithArguments(ns, "web").Should(ContainElement(MatchRegexp("^ReloadFail: .*guarded")))
-		Expect(get("http://" + address + "/metrics")).To(MatchRegexp(`reloader_reload_executed_total{success="false"} [1-9]`))
+		Expect(harness.Metrics(address)).To(MatchRegexp(`reloader_reload_executed_total{success="false"} [1-9]`))
 		lift()
 		Eventually(ns.Env).WithArguments("app=web", "MODE").Should(ConsistOf("three"))
 

@@ -2,7 +2,6 @@ package compat_test
 
 import (
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -136,26 +135,4 @@ func receiver(status int) (url string, bodies func() []string) {
 		defer mu.Unlock()
 		return slices.Clone(received)
 	}
-}
-
-func freeAddress() string {
-	GinkgoHelper()
-	listener, err := new(net.ListenConfig).Listen(GinkgoT().Context(), "tcp", "127.0.0.1:0")
-	Expect(err).NotTo(HaveOccurred())
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
-func get(url string) (string, error) {
-	request, err := http.NewRequestWithContext(GinkgoT().Context(), http.MethodGet, url, nil)
-	if err != nil {
-		return "", err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	return string(body), err
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 
@@ -28,7 +27,7 @@ type manager struct {
 
 func startManager(args ...string) manager {
 	GinkgoHelper()
-	m := manager{probes: freeAddress(), metrics: freeAddress()}
+	m := manager{probes: harness.FreeAddress(), metrics: harness.FreeAddress()}
 	var err error
 	m.Process, err = harness.Cluster.NewManager(context.Background(),
 		append(args, "--health-probe-bind-address="+m.probes, "--metrics-bind-address="+m.metrics)...)
@@ -39,14 +38,6 @@ func startManager(args ...string) manager {
 		GinkgoWriter.Println(m.Log())
 	})
 	return m
-}
-
-func freeAddress() string {
-	GinkgoHelper()
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
-	Expect(err).NotTo(HaveOccurred())
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 // get returns the status code and the body, as in "200 ok".
