@@ -18,7 +18,7 @@ PUSH_ARCHES ?= amd64 arm64
 PLUGIN_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 PACKAGES ?= ./...
 # The integration suites mostly wait, so more of them can run at once than there are cores.
-SUITES_AT_ONCE ?= 4
+SUITES_AT_ONCE ?= 6
 # Builds with these flags share no cache with development builds.
 RELEASE_FLAGS ?= -trimpath
 
@@ -67,6 +67,10 @@ lint: ## Run golangci-lint (PACKAGES=…)
 .PHONY: test
 test: build cluster-tools ## Run the unit and integration tests (PACKAGES=…, K8S_VERSION=…)
 	go test -p=$(SUITES_AT_ONCE) -count=1 -timeout=30m -ldflags '-s -w' $(PACKAGES)
+
+.PHONY: test-race
+test-race: ## Run the engine's simulations and the view's tests under the race detector, which needs a C compiler
+	CGO_ENABLED=1 go test -race -count=1 ./controllers/internal/engine/ ./controllers/internal/cluster/state/
 
 .PHONY: test-tools
 test-tools: ## Lint and test hack/tools, which validates the OLM bundle

@@ -5,22 +5,22 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"upkeep.dev/upkeep/controllers/internal/alert"
-	"upkeep.dev/upkeep/controllers/internal/reloader"
+	"upkeep.dev/upkeep/controllers/internal/report/alert"
+	"upkeep.dev/upkeep/controllers/internal/stakater"
 )
 
-// inherited is what Upkeep takes over from Stakater Reloader: its flags, and its variables for alerts.
-type inherited struct {
-	flags reloader.Flags
+// reloaderSettings is what Upkeep takes over from Stakater Reloader: its flags, and its variables for alerts.
+type reloaderSettings struct {
+	flags stakater.Flags
 
 	// compat and alerts are nil while they are off.
-	compat *reloader.Options
+	compat *stakater.Options
 	alerts *alert.Sender
 	notes  []string
 }
 
 // BindReloaderFlags adds --reloader-compat and Reloader's own flags. Complete takes up their values.
-func (o *Options) BindReloaderFlags(flags *pflag.FlagSet) { o.inherited.flags.Bind(flags) }
+func (o *Options) BindReloaderFlags(flags *pflag.FlagSet) { o.reloader.flags.Bind(flags) }
 
 // Complete applies Reloader's flags, once parsed, and the environment to the options, the manager's and the log's.
 func (o *Options) Complete(getenv func(string) string, base *manager.Options, logging *zap.Options) error {
@@ -28,14 +28,14 @@ func (o *Options) Complete(getenv func(string) string, base *manager.Options, lo
 	if err != nil {
 		return err
 	}
-	if o.inherited.alerts = alerts; note != "" {
-		o.inherited.notes = append(o.inherited.notes, note)
+	if o.reloader.alerts = alerts; note != "" {
+		o.reloader.notes = append(o.reloader.notes, note)
 	}
-	settings, err := o.inherited.flags.Settings(o.Namespaces, getenv)
+	settings, err := o.reloader.flags.Settings(o.Namespaces, getenv)
 	if err != nil || settings == nil {
 		return err
 	}
-	o.inherited.compat, o.inherited.notes = settings.Options, append(o.inherited.notes, settings.Notes...)
+	o.reloader.compat, o.reloader.notes = settings.Options, append(o.reloader.notes, settings.Notes...)
 	o.Namespaces = settings.Namespaces
 	base.LeaderElection = base.LeaderElection || settings.LeaderElect
 	if settings.PprofAddress != "" {

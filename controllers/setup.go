@@ -5,22 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
-	eventsv1 "k8s.io/client-go/kubernetes/typed/events/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/fleet"
-	"upkeep.dev/upkeep/controllers/internal/inplace"
-	"upkeep.dev/upkeep/controllers/internal/inventory"
+	"upkeep.dev/upkeep/controllers/internal/cluster"
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/cluster/store"
+	"upkeep.dev/upkeep/controllers/internal/cluster/writer"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/report"
-	"upkeep.dev/upkeep/controllers/internal/workload"
 	"upkeep.dev/upkeep/controllers/pruneset"
 	"upkeep.dev/upkeep/controllers/reloadpolicy"
 	"upkeep.dev/upkeep/controllers/volumepatch"
@@ -35,7 +34,7 @@ type Options struct {
 	// WorkloadKinds are other kinds with a pod template, each as plural.group=path.to.template.
 	WorkloadKinds []string
 
-	inherited inherited
+	reloader reloaderSettings
 }
 
 // Setup returns a manager that runs Upkeep's controllers. It sets the scheme,
@@ -45,25 +44,18 @@ func Setup(config *rest.Config, base manager.Options, options Options) (manager.
 	if err != nil {
 		return nil, err
 	}
-	if compat := options.inherited.compat; compat != nil {
+	if compat := options.reloader.compat; compat != nil {
 		declared = append(declared, compat.Kinds...)
 	}
 	config = rest.CopyConfig(config)
-	config.UserAgent, config.WarningHandlerWithContext = v1alpha1.FieldManager, inventory.Warnings{}
-
-	base.Scheme = runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, v1alpha1.AddToScheme)
-	if err := builder.AddToScheme(base.Scheme); err != nil {
-		return nil, fmt.Errorf("building the scheme: %w", err)
-	}
-	base.Client.FieldOwner = v1alpha1.FieldManager
-	base.Cache = cacheOptions(options.Namespaces)
+	config.UserAgent, config.WarningHandlerWithContext = v1alpha1.FieldManager, writer.Warnings{}
+	base.Scheme, base.Client.FieldOwner, base.Cache = cluster.NewScheme(), v1alpha1.FieldManager, cacheOptions(options.Namespaces)
 
 	mgr, err := manager.New(config, base)
 	if err != nil {
 		return nil, fmt.Errorf("creating the manager: %w", err)
 	}
-	for _, note := range options.inherited.notes {
+	for _, note := range options.reloader.notes {
 		mgr.GetLogger().Info(note)
 	}
 	shared, err := share(mgr, options, declared)
@@ -73,11 +65,11 @@ func Setup(config *rest.Config, base manager.Options, options Options) (manager.
 	err = errors.Join(
 		reloadpolicy.Setup(mgr, reloadpolicy.Options{
 			Shared: shared, SystemNamespace: options.SystemNamespace,
-			ClusterWide: len(options.Namespaces) == 0, Reloader: options.inherited.compat,
+			ClusterWide: len(options.Namespaces) == 0, Reloader: options.reloader.compat,
 		}),
 		volumepatch.Setup(mgr, shared),
 		pruneset.Setup(mgr, shared.Reporter, pruneset.Options{
-			Namespaces: options.Namespaces, SystemNamespace: options.SystemNamespace, Templates: workload.Paths(declared),
+			Shared: shared, Namespaces: options.Namespaces, SystemNamespace: options.SystemNamespace, Templates: workload.Paths(declared),
 		}),
 	)
 	if err != nil {
@@ -87,32 +79,35 @@ func Setup(config *rest.Config, base manager.Options, options Options) (manager.
 }
 
 // share makes what the controllers have in common, and has the manager run it.
-func share(mgr manager.Manager, options Options, declared []workload.Declared) (fleet.Shared, error) {
-	live, err := client.NewWithWatch(mgr.GetConfig(), client.Options{
-		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), FieldOwner: v1alpha1.FieldManager,
+func share(mgr manager.Manager, options Options, declared []workload.Kind) (cluster.Shared, error) {
+	shared, err := cluster.Connect(mgr.GetConfig(), state.Options{
+		Namespaces: options.Namespaces, CustomKinds: declared,
+		Secret: types.NamespacedName{Namespace: options.SystemNamespace, Name: store.DigestKeySecret},
 	})
 	if err != nil {
-		return fleet.Shared{}, fmt.Errorf("creating a client: %w", err)
+		return shared, err
 	}
-	if live, err = inplace.Wrap(live, mgr.GetConfig(), mgr.GetHTTPClient()); err != nil {
-		return fleet.Shared{}, err
-	}
-	eventsClient, err := eventsv1.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	recorder, err := report.NewRecorder(&events.EventSinkImpl{Interface: shared.Events}, mgr.GetScheme())
 	if err != nil {
-		return fleet.Shared{}, fmt.Errorf("creating a client for Events: %w", err)
+		return shared, err
 	}
-	recorder, err := report.NewRecorder(&events.EventSinkImpl{Interface: eventsClient}, mgr.GetScheme())
-	if err != nil {
-		return fleet.Shared{}, err
+	shared.Reporter = &report.Reporter{Writer: shared.Writer, Recorder: recorder}
+	if alerts := options.reloader.alerts; alerts != nil {
+		shared.Reporter.Subscriber, err = alerts.Notify, mgr.Add(alerts)
 	}
-	inv, reporter := inventory.New(live, options.Namespaces, declared), &report.Reporter{Client: live, Recorder: recorder}
-	if alerts := options.inherited.alerts; alerts != nil {
-		reporter.Overhear, err = alerts.Hear, mgr.Add(alerts)
+	// A replica stays ready once it has been. What cannot be read later shows in the status of the policies concerned.
+	var synced atomic.Bool
+	ready := func(*http.Request) error {
+		if err := shared.State.Synced(); err != nil && !synced.Load() {
+			return err
+		}
+		synced.Store(true)
+		return nil
 	}
-	return fleet.Shared{Client: live, Inventory: inv, Reporter: reporter},
-		errors.Join(err, mgr.Add(inv), mgr.AddReadyzCheck("inventory", func(*http.Request) error { return inv.Err() }))
+	return shared, errors.Join(err, mgr.Add(shared.State), mgr.AddReadyzCheck("inventory", ready))
 }
 
+// cacheOptions are for the manager's own cache, which serves only WatchAdmission and the caller's controllers.
 func cacheOptions(namespaces []string) cache.Options {
 	// A cached read that nobody declared would silently hold every object of its kind in memory.
 	options := cache.Options{ReaderFailOnMissingInformer: true, DefaultTransform: cache.TransformStripManagedFields()}

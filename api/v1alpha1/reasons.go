@@ -28,6 +28,7 @@ const (
 	ReasonAlreadyUnhealthy = "AlreadyUnhealthy"
 	ReasonRolloutFailed    = "RolloutFailed"
 	ReasonHalted           = "Halted"
+	ReasonUnreadable       = "Unreadable"
 	ReasonReverted         = "Reverted"
 )
 

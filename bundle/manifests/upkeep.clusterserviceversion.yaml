@@ -817,6 +817,15 @@ spec:
           - get
         - apiGroups:
           - ""
+          resourceNames:
+          - upkeep-digest-key
+          resources:
+          - secrets
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - ""
           resources:
           - events
           verbs:

@@ -60,7 +60,6 @@ func run(ctx context.Context, settings *settings) error {
 	if err != nil {
 		return fmt.Errorf("finding the cluster: %w", err)
 	}
-	config.Wrap(limitReceiveWindow)
 	scope, err := newScope(ctx, config, settings.controllers.Namespaces)
 	if err != nil {
 		return err

@@ -19,6 +19,10 @@ rules:
 - apiGroups: [""]
   resources: [secrets]
   verbs: [create, get]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [upkeep-digest-key]
+  verbs: [list, watch]
 # Leader election reports through the core API.
 - apiGroups: [""]
   resources: [events]

@@ -12,13 +12,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/inventory"
-	"upkeep.dev/upkeep/controllers/internal/workload"
+	"upkeep.dev/upkeep/controllers/internal/cluster"
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
 
 // Options say what to look at.
@@ -34,14 +36,16 @@ type Options struct {
 
 // Cluster is one reading of a cluster's workloads and their sources.
 type Cluster struct {
-	options   Options
-	config    *rest.Config
-	client    client.WithWatch
-	declared  []workload.Declared
-	inventory *inventory.Inventory
-	// assumed are the workloads that the inventory has otherwise than the API server.
+	options  Options
+	config   *rest.Config
+	declared []workload.Kind
+	shared   cluster.Shared
+	// client and state are those of shared.
+	client client.Client
+	state  *state.Cluster
+	// assumed are the workloads that the view has otherwise than the API server.
 	assumed map[workload.Key]*unstructured.Unstructured
-	// secretsErr says why the inventory has no Secrets. Those who may only view a namespace cannot list them.
+	// secretsErr says why the view has no Secrets. Those who may only view a namespace cannot list them.
 	secretsErr error
 	// refusals counts the other lists that were forbidden.
 	refusals int
@@ -61,24 +65,31 @@ func connect(config *rest.Config, options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, v1alpha1.AddToScheme)
-	if err := builder.AddToScheme(scheme); err != nil {
-		return nil, fmt.Errorf("building the scheme: %w", err)
+	c := &Cluster{options: options, config: config, declared: declared, assumed: map[workload.Key]*unstructured.Unstructured{}}
+	return c, c.limitTo(options.Namespaces)
+}
+
+// limitTo begins an empty view of some namespaces, or with none, of the cluster.
+func (c *Cluster) limitTo(namespaces []string) (err error) {
+	c.options.Namespaces = namespaces
+	if c.shared, err = cluster.Connect(c.config, state.Options{Namespaces: namespaces, CustomKinds: c.declared}); err == nil {
+		c.client, c.state = c.shared.Writer.Client, c.shared.State
 	}
-	c := &Cluster{options: options, config: rest.CopyConfig(config), declared: declared}
-	c.assumed = map[workload.Key]*unstructured.Unstructured{}
-	c.config.WarningHandlerWithContext = inventory.Warnings{}
-	if c.client, err = client.NewWithWatch(c.config, client.Options{Scheme: scheme, FieldOwner: v1alpha1.FieldManager}); err != nil {
-		return nil, fmt.Errorf("creating a client: %w", err)
-	}
-	return c, nil
+	return err
 }
 
 func (c *Cluster) load(ctx context.Context) error {
-	c.inventory = inventory.New(withoutSecrets{c.client, &c.secretsErr}, c.options.Namespaces, c.declared)
-	if err := c.inventory.Load(ctx); err != nil {
-		return err
+	resources := []schema.GroupResource{kinds.ConfigMaps, kinds.Secrets, kinds.Claims, kinds.Namespaces}
+	for _, kind := range c.state.WorkloadKinds {
+		resources = append(resources, kind.Resource)
+	}
+	for _, resource := range resources {
+		switch err := c.state.Load(ctx, resource); {
+		case resource == kinds.Secrets && apierrors.IsForbidden(err):
+			c.secretsErr = err
+		case err != nil && workload.Paths(c.declared)[resource] == nil: // A policy that targets a custom kind tells of its error.
+			return err
+		}
 	}
 	for _, name := range c.options.Namespaces {
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelMetadataName: name}}}
@@ -86,7 +97,7 @@ func (c *Cluster) load(ctx context.Context) error {
 		if client.IgnoreNotFound(err) != nil && !apierrors.IsForbidden(err) {
 			return fmt.Errorf("reading namespace %s: %w", name, err)
 		}
-		c.inventory.AssumeNamespace(namespace)
+		c.state.Assume(kinds.Namespaces, namespace)
 	}
 	return nil
 }
@@ -95,21 +106,6 @@ func (c *Cluster) warnf(format string, args ...any) {
 	if c.options.Warn != nil {
 		c.options.Warn(fmt.Sprintf(format, args...))
 	}
-}
-
-// withoutSecrets notes a refusal to list Secrets, and answers as if there were none.
-type withoutSecrets struct {
-	client.WithWatch
-	refusal *error
-}
-
-func (w withoutSecrets) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
-	err := w.WithWatch.List(ctx, list, options...)
-	if _, secrets := list.(*corev1.SecretList); secrets && apierrors.IsForbidden(err) {
-		*w.refusal = err
-		return nil
-	}
-	return err
 }
 
 // each visits the objects of a kind in the namespaces. It skips a kind that is

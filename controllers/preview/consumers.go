@@ -6,18 +6,17 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/spf13/pflag"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/outcome"
-	"upkeep.dev/upkeep/controllers/internal/refs"
-	"upkeep.dev/upkeep/controllers/internal/reload"
-	"upkeep.dev/upkeep/controllers/internal/reloader"
-	"upkeep.dev/upkeep/controllers/internal/source"
-	"upkeep.dev/upkeep/controllers/internal/workload"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/reload"
+	"upkeep.dev/upkeep/controllers/internal/stakater"
 	"upkeep.dev/upkeep/controllers/reloadpolicy"
 )
 
@@ -45,8 +44,9 @@ type consumer struct {
 
 	policy outcome.Ref
 	spec   *v1alpha1.ReloadPolicySpec
-	// rules is nil unless a valid policy governs it.
-	rules *reload.Rules
+	// rules is nil unless a valid policy governs it. included are the sources that count whole under them.
+	rules    *reload.Rules
+	included []refs.Object
 	// report is what the policy's status says of it.
 	report *v1alpha1.ObjectStatus
 }
@@ -58,12 +58,9 @@ func (c *Cluster) consumers(ctx context.Context) (all []*consumer, pods []*corev
 		return nil, nil, err
 	}
 	reports := reportsOf(local, cluster)
-	annotations, err := reloaderDefaults()
-	if err != nil {
-		return nil, nil, err
-	}
-	previewer := reloadpolicy.NewPreviewer(ctx, c.client, c.inventory, c.options.SystemNamespace, local, cluster)
-	for _, w := range c.inventory.Workloads("") {
+	annotations := stakater.Defaults()
+	previewer := reloadpolicy.NewPreviewer(ctx, c.shared, c.shared.Core, c.options.SystemNamespace, local, cluster)
+	for _, w := range c.state.Workloads("") {
 		if w.Mode == workload.Inert {
 			continue
 		}
@@ -71,9 +68,12 @@ func (c *Cluster) consumers(ctx context.Context) (all []*consumer, pods []*corev
 		if u.policy, u.spec = previewer.Governor(w); u.spec != nil {
 			u.rules, _ = reload.Compile(u.policy.Kind, &metav1.ObjectMeta{Name: u.policy.Name}, u.spec)
 			u.report = reports[[2]outcome.Ref{u.policy, u.ref}]
-		} else if u.rules = annotations.Translate(w, c.inventory.NamespaceLabels).Rules; u.rules != nil {
-			u.policy, u.spec = outcome.Ref{Kind: reloader.PolicyKind}, &v1alpha1.ReloadPolicySpec{}
+		} else if u.rules = annotations.Translate(w, c.state.NamespaceLabels).Rules; u.rules != nil {
+			u.policy, u.spec = outcome.Ref{Kind: stakater.PolicyKind}, &v1alpha1.ReloadPolicySpec{}
 			c.warnf("Reloader's annotations are taken to be honoured, as with --reloader-compat and no other flag")
+		}
+		if u.rules != nil {
+			u.included = u.rules.Included(c.state, w.Namespace)
 		}
 		all = append(all, u)
 	}
@@ -117,35 +117,24 @@ func reportsOf(local []v1alpha1.ReloadPolicy, cluster []v1alpha1.ClusterReloadPo
 	return reports
 }
 
-func reloaderDefaults() (*reloader.Settings, error) {
-	var flags reloader.Flags
-	set := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.Bind(set)
-	if err := set.Set("reloader-compat", "true"); err != nil {
-		return nil, err
-	}
-	return flags.Settings(nil, func(string) string { return "" })
-}
-
 // arrival says how a change of what one use reads would reach the pods, and why.
-func (u *consumer) arrival(use refs.Use, src *source.Source) (Arrival, string) {
-	inPlace := !use.Via.NeedsRestart() && (src == nil || !src.Immutable)
-	switch bar := u.bar(use.Object, src); {
+func (u *consumer) arrival(use refs.Use, src *config.Source) (Arrival, string) {
+	switch obstacle := u.obstacle(use, src); {
 	case use.Via == refs.Named:
 		return ArrivesNowhere, "no container sees its data"
 	case u.workload != nil && u.workload.Mode == workload.NextRun:
 		return ArrivesByItself, "arrives by itself, with the next run"
-	case bar == "" && (!inPlace || !u.rules.OnlyRestartRequired || u.includes(use.Object, src)):
+	case obstacle == "":
 		return ArrivesByRestart, fmt.Sprintf("%s restarts the pods", u.policy)
-	case inPlace:
+	case reload.KubeletRefreshes(use, src):
 		return ArrivesByItself, "arrives by itself, in about a minute"
 	default:
-		return ArrivesNever, "needs a restart, but " + bar
+		return ArrivesNever, "needs a restart, but " + obstacle
 	}
 }
 
-// bar says why no change of a source restarts the consumer, or is empty.
-func (u *consumer) bar(object refs.Object, src *source.Source) string {
+// obstacle says why a change of what one use reads does not restart the consumer, or is empty if it does.
+func (u *consumer) obstacle(use refs.Use, src *config.Source) string {
 	switch {
 	case u.workload == nil:
 		return fmt.Sprintf("a %s cannot be restarted; re-create it", u.ref.Kind)
@@ -153,17 +142,18 @@ func (u *consumer) bar(object refs.Object, src *source.Source) string {
 		return "no ReloadPolicy targets " + u.ref.String()
 	case u.rules == nil:
 		return fmt.Sprintf("%s is invalid", u.policy)
-	case u.rules.Sources.Excludes(object, src):
+	}
+	reach := u.rules.ReachOf(use, src)
+	if slices.Contains(u.included, use.Object) {
+		reach = reload.Restarts
+	}
+	switch {
+	case reach == reload.Excluded:
 		return fmt.Sprintf("%s excludes it", u.policy)
-	case !u.rules.Sources.Discovers(object, src) && !u.includes(object, src):
+	case reach != reload.Restarts:
 		return fmt.Sprintf("it is not among the sources of %s", u.policy)
 	case u.spec.Suspend:
 		return fmt.Sprintf("%s is suspended", u.policy)
 	}
 	return ""
-}
-
-// includes reports whether the governing policy counts a source whole, however the pod spec uses it.
-func (u *consumer) includes(object refs.Object, src *source.Source) bool {
-	return u.rules != nil && (slices.Contains(u.rules.Sources.Named, object) || src != nil && u.rules.Sources.Includes(src))
 }

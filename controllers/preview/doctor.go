@@ -12,11 +12,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/outcome"
-	"upkeep.dev/upkeep/controllers/internal/prune"
-	"upkeep.dev/upkeep/controllers/internal/refs"
-	"upkeep.dev/upkeep/controllers/internal/source"
-	"upkeep.dev/upkeep/controllers/internal/workload"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/prune"
 )
 
 // The reasons of Doctor's findings, beside v1alpha1.ReasonSelectorOverlap.
@@ -29,7 +29,7 @@ const (
 type examination struct {
 	*Cluster
 	findings []v1alpha1.ObjectStatus
-	// present holds the objects of the kinds that the inventory lacks.
+	// present holds the objects of the kinds that the view lacks.
 	present map[outcome.Ref]bool
 }
 
@@ -97,7 +97,7 @@ func (e *examination) take(ctx context.Context, kind string, list client.ObjectL
 // missing reports whether an object is known not to exist.
 func (e *examination) missing(namespace string, object refs.Object) bool {
 	if e.knows(object) {
-		return e.inventory.Source(namespace, object) == nil
+		return e.state.Source(namespace, object) == nil
 	}
 	automatic := object == refs.Object{Kind: refs.ServiceAccount, Name: "default"}
 	return !automatic && e.present[outcome.Ref{Kind: string(object.Kind)}] &&
@@ -105,10 +105,8 @@ func (e *examination) missing(namespace string, object refs.Object) bool {
 }
 
 func (e *examination) overlaps(w *workload.Workload) {
-	others := e.inventory.Overlapping(w)
-	slices.SortFunc(others, func(a, b *workload.Workload) int { return a.Ref().Compare(b.Ref()) })
-	for _, other := range others {
-		if w.Selector.Matches(labels.Set(other.PodLabels)) {
+	for _, other := range w.Overlapping(e.state.Workloads(w.Namespace)) {
+		if w.Selects(other) {
 			e.findf(w.Ref(), v1alpha1.ReasonSelectorOverlap,
 				"its selector %s also matches the pods of %s; give each workload a label of its own", w.Selector, other.Ref())
 		}
@@ -137,7 +135,7 @@ func (e *examination) strays(w *workload.Workload, pods []*corev1.Pod) {
 
 func (e *examination) dangling(u *consumer) {
 	known := slices.DeleteFunc(slices.Clone(u.uses), func(use refs.Use) bool { return !e.knows(use.Object) })
-	for _, lack := range source.Lacking(e.inventory, u.ref.Namespace, known) {
+	for _, lack := range config.Lacking(e.state, u.ref.Namespace, known) {
 		e.findf(u.ref, ReasonDanglingReference, "%s, so new pods cannot start", lack)
 	}
 	for _, use := range u.uses {
@@ -149,7 +147,7 @@ func (e *examination) dangling(u *consumer) {
 
 func (e *examination) uncovered(u *consumer) {
 	for _, use := range u.uses {
-		src := e.inventory.Source(u.ref.Namespace, use.Object)
+		src := e.state.Source(u.ref.Namespace, use.Object)
 		// An immutable source is replaced under a new name, which changes the pod template anyway.
 		if u.ref.Kind == "Job" || !use.Via.NeedsRestart() || src != nil && src.Immutable {
 			continue

@@ -21,8 +21,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"upkeep.dev/upkeep/controllers/internal/refs"
-	"upkeep.dev/upkeep/controllers/internal/workload"
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
 
 // draft is an object from a file, with what applying it would leave of the live one.
@@ -63,6 +65,9 @@ func (c *Cluster) draft(ctx context.Context, object *unstructured.Unstructured) 
 
 	mapping, err := c.client.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
 	if meta.IsNoMatchError(err) {
+		if kind.Group == v1alpha1.GroupVersion.Group { // Policies can be previewed before their CRDs are installed.
+			d.resource = kinds.PolicyResource(kind.Kind)
+		}
 		return d, nil
 	} else if err != nil {
 		return d, err
@@ -116,7 +121,7 @@ func (c *Cluster) typed(object *unstructured.Unstructured) (client.Object, error
 }
 
 // assumeNew adds the drafted workloads and sources that do not exist yet to
-// the inventory, and returns the ConfigMaps and Secrets that do.
+// the view, and returns the ConfigMaps and Secrets that do.
 func (c *Cluster) assumeNew(drafts []draft) (edits []client.Object, err error) {
 	for _, d := range drafts {
 		if c.isWorkload(d) && d.live == nil {
@@ -139,7 +144,7 @@ func (c *Cluster) assumeNew(drafts []draft) (edits []client.Object, err error) {
 	return edits, nil
 }
 
-// assumeEdits has the inventory hold the edited sources and then the edited
+// assumeEdits has the view hold the edited sources and then the edited
 // workloads, which is the order in which deploy tools apply them.
 func (c *Cluster) assumeEdits(ctx context.Context, sources []client.Object, drafts []draft) error {
 	c.assumeSources(sources)
@@ -179,21 +184,22 @@ func applier(live *unstructured.Unstructured) string {
 }
 
 func (c *Cluster) isWorkload(d draft) bool {
-	return slices.ContainsFunc(c.inventory.Kinds, func(kind workload.Declared) bool { return kind.Resource == d.resource })
+	return slices.ContainsFunc(c.state.WorkloadKinds, func(kind workload.Kind) bool { return kind.Resource == d.resource })
 }
 
 func isSource(kind string) bool { return kind == string(refs.ConfigMap) || kind == string(refs.Secret) }
 
 func (c *Cluster) assumeSources(sources []client.Object) {
 	for _, source := range sources {
-		c.inventory.AssumeSource(refs.Kind(source.GetObjectKind().GroupVersionKind().Kind), source)
+		kind, _ := kinds.Parse(source.GetObjectKind().GroupVersionKind().Kind)
+		c.state.Assume(kind.Resource(), source)
 	}
 }
 
 func (c *Cluster) assumeWorkload(resource schema.GroupResource, object *unstructured.Unstructured) error {
 	typed, err := c.typed(object)
 	if err == nil {
-		c.inventory.AssumeWorkload(resource, typed)
+		c.state.Assume(resource, typed)
 		c.assumed[workload.Key{Resource: resource, Namespace: object.GetNamespace(), Name: object.GetName()}] = object
 	}
 	return err

@@ -1,12 +1,10 @@
 package preview
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,11 +14,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/outcome"
-	"upkeep.dev/upkeep/controllers/internal/prune"
-	"upkeep.dev/upkeep/controllers/internal/refs"
-	"upkeep.dev/upkeep/controllers/internal/source"
-	"upkeep.dev/upkeep/controllers/internal/workload"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/prune"
+	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 )
 
 // Explanation is how config reaches one workload, or whom one source reaches.
@@ -90,18 +89,10 @@ func (c *Cluster) Explain(ctx context.Context, kind schema.GroupVersionKind, nam
 
 func (c *Cluster) explainConsumer(ctx context.Context, u *consumer) *Explanation {
 	e := &Explanation{Subject: u.ref.String(), Policy: u.policy.String(), Status: u.report}
-	var objects []refs.Object
+	objects := slices.Clone(u.included)
 	for _, use := range u.uses {
 		if use.Kind != refs.ServiceAccount && use.Kind != refs.Claim {
 			objects = append(objects, use.Object)
-		}
-	}
-	if u.rules != nil {
-		objects = append(objects, u.rules.Sources.Named...)
-		for _, kind := range u.rules.Sources.SelectKinds {
-			for _, src := range c.inventory.Sources(u.ref.Namespace, kind) {
-				objects = append(objects, src.Object)
-			}
 		}
 	}
 	slices.SortFunc(objects, func(a, b refs.Object) int { return refOf(a).Compare(refOf(b)) })
@@ -134,7 +125,7 @@ func (c *Cluster) explainSource(ctx context.Context, namespace string, object re
 			e.Links = append(e.Links, Link{Object: user.Describe(), Uses: []Use{use}})
 		}
 	})
-	if c.knows(object) && c.inventory.Source(namespace, object) == nil {
+	if c.knows(object) && c.state.Source(namespace, object) == nil {
 		if len(e.Links) == 0 {
 			return nil, fmt.Errorf("%s does not exist in namespace %s, and nothing there names it", object, namespace)
 		}
@@ -158,7 +149,7 @@ func (c *Cluster) eachBystander(ctx context.Context, visit func(namespace string
 		}))
 }
 
-// knows reports whether the inventory would have the object if it existed.
+// knows reports whether the view would have the object if it existed.
 func (c *Cluster) knows(object refs.Object) bool {
 	return object.Kind == refs.ConfigMap || object.Kind == refs.Claim || object.Kind == refs.Secret && c.secretsErr == nil
 }
@@ -167,7 +158,7 @@ func (c *Cluster) podsOf(ctx context.Context, u *consumer) []workload.Pod {
 	if u.workload == nil {
 		return nil
 	}
-	pods, err := c.inventory.Pods(ctx, u.workload)
+	pods, err := c.state.LivePods(ctx, u.workload)
 	if err != nil {
 		c.warnf("%s: %v", u.ref, err)
 		return nil
@@ -177,10 +168,10 @@ func (c *Cluster) podsOf(ctx context.Context, u *consumer) []workload.Pod {
 
 // link describes how a consumer uses one source. It has no Uses if it does not.
 func (c *Cluster) link(u *consumer, pods []workload.Pod, object refs.Object) (link Link) {
-	src := c.inventory.Source(u.ref.Namespace, object)
+	src := c.state.Source(u.ref.Namespace, object)
 	uses := slices.DeleteFunc(slices.Clone(u.uses), func(use refs.Use) bool { return use.Object != object })
 	if c.knows(object) {
-		link.Notes = source.Lacking(c.inventory, u.ref.Namespace, uses)
+		link.Notes = config.Lacking(c.state, u.ref.Namespace, uses)
 	}
 	consumed := slices.ContainsFunc(uses, func(use refs.Use) bool { return use.Via != refs.Named })
 	for _, use := range uses {
@@ -190,20 +181,15 @@ func (c *Cluster) link(u *consumer, pods []workload.Pod, object refs.Object) (li
 			link.Uses = append(link.Uses, described)
 		}
 	}
-	if u.includes(object, src) && u.bar(object, src) == "" {
+	if slices.Contains(u.included, object) && !u.spec.Suspend {
 		link.Uses = append(link.Uses, Use{Via: "sources.include", Arrival: ArrivesByRestart, Message: u.policy.String() + " restarts the pods"})
 	}
 	if src == nil || !slices.ContainsFunc(link.Uses, func(use Use) bool { return use.Arrival == ArrivesNever }) {
 		return link
 	}
-	older := slices.DeleteFunc(slices.Clone(pods), func(pod workload.Pod) bool {
-		// The server's clock counts seconds, so resource versions break a tie.
-		version, _ := strconv.ParseUint(pod.ResourceVersion, 10, 64)
-		return cmp.Or(pod.Created.Compare(src.Modified), cmp.Compare(version, src.Version)) > 0
-	})
-	if len(older) > 0 {
+	if older := reload.StartedBefore(pods, src); older > 0 {
 		link.Notes = append(link.Notes, fmt.Sprintf("%s was written after %d of %d pods started, which may have its old values",
-			object, len(older), len(pods)))
+			object, older, len(pods)))
 	}
 	return link
 }

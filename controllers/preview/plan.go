@@ -96,7 +96,7 @@ func (c *Cluster) plan(ctx context.Context, plan *Policy, policy client.Object, 
 	return err
 }
 
-// prepareWorkloads loads the inventory if any policy acts on workloads, and plans the reloads, which depend on each other.
+// prepareWorkloads loads the view if any policy acts on workloads, and plans the reloads, which depend on each other.
 func (c *Cluster) prepareWorkloads(ctx context.Context, policies []client.Object, drafts []draft) (map[string][]Item, error) {
 	var namespaces []string
 	reloads := false
@@ -108,9 +108,11 @@ func (c *Cluster) prepareWorkloads(ctx context.Context, policies []client.Object
 	if len(namespaces) == 0 {
 		return nil, nil
 	}
-	c.options.Namespaces = nil
-	if !slices.Contains(namespaces, "") {
-		c.options.Namespaces = slices.Compact(slices.Sorted(slices.Values(namespaces)))
+	if slices.Contains(namespaces, "") {
+		namespaces = nil
+	}
+	if err := c.limitTo(slices.Compact(slices.Sorted(slices.Values(namespaces)))); err != nil {
+		return nil, err
 	}
 	if err := errors.Join(c.load(ctx), c.secretsErr); err != nil {
 		return nil, err

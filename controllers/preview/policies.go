@@ -15,10 +15,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/fleet"
-	"upkeep.dev/upkeep/controllers/internal/outcome"
-	"upkeep.dev/upkeep/controllers/internal/rollout"
-	"upkeep.dev/upkeep/controllers/internal/workload"
+	"upkeep.dev/upkeep/controllers/internal/engine"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 	"upkeep.dev/upkeep/controllers/reloadpolicy"
 	"upkeep.dev/upkeep/controllers/volumepatch"
 )
@@ -45,11 +45,11 @@ func (c *Cluster) Reloads(
 	return c.reloads(ctx, local, cluster, func() error { return nil })
 }
 
-// reloads is Reloads, with the inventory edited after the policies have had a first look.
+// reloads is Reloads, with the view edited after the policies have had a first evaluation.
 func (c *Cluster) reloads(
 	ctx context.Context, local []v1alpha1.ReloadPolicy, cluster []v1alpha1.ClusterReloadPolicy, edit func() error,
 ) (map[string][]Item, error) {
-	previewer := reloadpolicy.NewPreviewer(ctx, c.client, c.inventory, c.options.SystemNamespace, local, cluster)
+	previewer := reloadpolicy.NewPreviewer(ctx, c.shared, c.shared.Core, c.options.SystemNamespace, local, cluster)
 	if previewer.KeyErr != nil && !apierrors.IsNotFound(previewer.KeyErr) {
 		c.warnf("restarts that are already due cannot be shown without the digest key: %v", previewer.KeyErr)
 	}
@@ -65,15 +65,15 @@ func (c *Cluster) reloads(
 	}
 	all := map[string][]Item{}
 	for policy, forecast := range after {
-		for i, foreseen := range forecast.Workloads {
-			record := foreseen.Workload.Annotations[v1alpha1.ReloadRecordAnnotation]
+		for i, planned := range forecast.Workloads {
+			record := planned.Workload.Annotations[v1alpha1.ReloadRecordAnnotation]
 			switch {
-			case record == "" && foreseen.Start != nil:
+			case record == "" && planned.Start != nil:
 				forecast.Workloads[i].Step = rollout.Step{Outcome: outcome.Done.Because(v1alpha1.ReasonUpToDate,
 					"it is only now adopted, so its pods are taken on trust")}
-			case foreseen.Reason == v1alpha1.ReasonRolling && foreseen.Start == nil && c.assumed[foreseen.Workload.Key] != nil:
+			case planned.Reason == v1alpha1.ReasonRolling && planned.Start == nil && c.assumed[planned.Workload.Key] != nil:
 				forecast.Workloads[i].Message = "the rollout that these files start gives it the current config"
-			case foreseen.Reason == v1alpha1.ReasonRebaselined && previewer.KeyErr != nil:
+			case planned.Reason == v1alpha1.ReasonRebaselined && previewer.KeyErr != nil:
 				forecast.Workloads[i].Outcome = outcome.Done.Because(v1alpha1.ReasonUpToDate, "these files give it no reason to restart")
 			}
 		}
@@ -82,35 +82,35 @@ func (c *Cluster) reloads(
 	return all, nil
 }
 
-// Volumes says what a patch would do, once the API server has rehearsed each write.
+// Volumes says what a patch would do, once the API server has checked each write in a dry run.
 // Later calls see the workloads as this patch would leave them.
 func (c *Cluster) Volumes(ctx context.Context, patch *v1alpha1.VolumePatch) ([]Item, error) {
-	forecast, err := volumepatch.Preview(ctx, c.inventory, patch)
+	forecast, err := volumepatch.Preview(ctx, c.shared, patch)
 	if err != nil {
 		return nil, err
 	}
-	for i, foreseen := range forecast.Workloads {
-		if foreseen.Start == nil {
+	for i, planned := range forecast.Workloads {
+		if planned.Start == nil {
 			continue
 		}
-		if refusal := c.rehearse(ctx, foreseen); refusal != nil {
-			forecast.Workloads[i].Start, forecast.Workloads[i].Outcome = nil, fleet.Explain(refusal)
+		if refusal := c.dryRun(ctx, planned); refusal != nil {
+			forecast.Workloads[i].Start, forecast.Workloads[i].Outcome = nil, engine.Explain(refusal)
 		} else if !patch.Spec.DryRun && !patch.Spec.Suspend {
-			if err := c.assumeEdit(ctx, foreseen.Workload, &foreseen.Start.Edit); err != nil {
-				return nil, fmt.Errorf("%s: %w", foreseen.Workload.Ref(), err)
+			if err := c.assumeEdit(ctx, planned.Workload, &planned.Start.Edit); err != nil {
+				return nil, fmt.Errorf("%s: %w", planned.Workload.Ref(), err)
 			}
 		}
 	}
 	return items(forecast), nil
 }
 
-func (c *Cluster) rehearse(ctx context.Context, foreseen fleet.Foreseen) error {
-	w := foreseen.Workload
+func (c *Cluster) dryRun(ctx context.Context, planned engine.Planned) error {
+	w := planned.Workload
 	if c.assumed[w.Key] != nil {
 		c.warnf("the API server cannot check the change to %s, which rests on others in these files", w.Ref())
 		return nil
 	}
-	err := fleet.Rehearse(ctx, c.inventory, w, &foreseen.Start.Write)
+	err := engine.DryRun(ctx, c.shared.Writer, w, &planned.Start.Write)
 	if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot patch resource") {
 		c.warnf("the API server has not checked the change to %s, since you may not patch it", w.Ref())
 		return nil
@@ -151,17 +151,17 @@ func (c *Cluster) assumeEdit(ctx context.Context, w *workload.Workload, edit *wo
 	return c.assumeWorkload(w.Resource, object)
 }
 
-func items(forecast fleet.Forecast) []Item {
+func items(forecast engine.Forecast) []Item {
 	var all []Item
 	if forecast.Overall != nil {
 		all = append(all, itemOf(outcome.Ref{}, *forecast.Overall, false))
 	}
-	for _, foreseen := range forecast.Workloads {
-		item := itemOf(foreseen.Workload.Ref(), foreseen.Outcome, foreseen.Start != nil)
-		if start := foreseen.Start; start != nil {
+	for _, planned := range forecast.Workloads {
+		item := itemOf(planned.Workload.Ref(), planned.Outcome, planned.Start != nil)
+		if start := planned.Start; start != nil {
 			item.Reason, item.Message = v1alpha1.ReasonRolling, "would "+start.Intent
 			if start.Storage != nil {
-				item.Diff = diff(&foreseen.Workload.Storage, start.Storage)
+				item.Diff = diff(&planned.Workload.Storage, start.Storage)
 			}
 		}
 		all = append(all, item)

@@ -3,42 +3,44 @@ package preview
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/backup"
-	"upkeep.dev/upkeep/controllers/internal/kinds"
-	"upkeep.dev/upkeep/controllers/internal/outcome"
-	"upkeep.dev/upkeep/controllers/internal/survey"
-	"upkeep.dev/upkeep/controllers/internal/workload"
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/cluster/store"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/pruneset"
 )
 
 func (c *Cluster) prunes(ctx context.Context, set *v1alpha1.PruneSet, drafts []draft) (planID string, all []Item, err error) {
-	options := survey.Options{SystemNamespace: c.options.SystemNamespace, Namespaced: true, Templates: workload.Paths(c.declared)}
-	for _, d := range drafts {
-		options.Drafts = append(options.Drafts, d.Unstructured)
-	}
-	surveyor, err := survey.New(c.config, options)
-	if err != nil {
-		return "", nil, err
-	}
 	// If the version is new, it is declared after everything else. If not, the ledger knows better.
 	set = set.DeepCopy()
 	set.CreationTimestamp.Time = afterAll().Add(time.Hour)
 	set.Spec.GracePeriod, set.Spec.Controls = &v1alpha1.Duration{}, v1alpha1.Controls{}
 
-	look := surveyor.Look(ctx, set, time.Now())
-	if look.Err != nil {
-		return "", nil, look.Err
+	options := pruneset.Options{
+		Shared: c.shared, Namespaces: []string{set.Namespace}, SystemNamespace: c.options.SystemNamespace, Templates: workload.Paths(c.declared),
 	}
-	for _, verdict := range look.Plan.Verdicts {
+	plan, err := pruneset.Preview(ctx, options, set, func(ctx context.Context, query state.Query) ([]*state.Object, error) {
+		return c.readDrafted(ctx, query, drafts)
+	})
+	if err != nil {
+		return "", nil, err
+	}
+	for _, verdict := range plan.Verdicts {
 		item := itemOf(verdict.Ref, verdict.Outcome, verdict.Planned)
 		item.Namespace = set.Namespace
 		if item.Reason == v1alpha1.ReasonDeleting {
@@ -49,10 +51,41 @@ func (c *Cluster) prunes(ctx context.Context, set *v1alpha1.PruneSet, drafts []d
 	slices.SortFunc(all, func(a, b Item) int {
 		return cmp.Or(changesFirst(a)-changesFirst(b), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
-	if look.Plan.Hold.Reason != "" {
-		all = slices.Insert(all, 0, itemOf(outcome.Ref{}, look.Plan.Hold, false))
+	if plan.Hold.Reason != "" {
+		all = slices.Insert(all, 0, itemOf(outcome.Ref{}, plan.Hold, false))
 	}
-	return look.Plan.ID, all, nil
+	return plan.ID, all, nil
+}
+
+// readDrafted answers a query from the API server, as if the drafts had been applied.
+func (c *Cluster) readDrafted(ctx context.Context, query state.Query, drafts []draft) ([]*state.Object, error) {
+	objects, err := c.state.Live(ctx, query)
+	if err != nil && !errors.Is(err, kinds.ErrNotServed) {
+		return nil, err
+	}
+	for _, d := range drafts {
+		if d.resource != query.Resource || d.GetNamespace() != query.Namespace || query.Name != "" && query.Name != d.GetName() {
+			continue
+		}
+		var object client.Object = d.DeepCopy()
+		if d.resource.Group != v1alpha1.GroupVersion.Group {
+			if object, err = c.typed(d.DeepCopy()); err != nil {
+				return nil, err
+			}
+		}
+		drafted := c.state.Project(d.resource, object)
+		drafted.Unhealthy = nil // Only what is live already can be known to be unhealthy.
+		if at := slices.IndexFunc(objects, func(o *state.Object) bool { return o.Ref.Name == d.GetName() }); at >= 0 {
+			if maps.Equal(objects[at].Labels, drafted.Labels) {
+				drafted.Unhealthy = objects[at].Unhealthy
+			}
+			objects = slices.Delete(objects, at, at+1)
+		}
+		if err = nil; query.Selector == nil || query.Selector.Matches(labels.Set(drafted.Labels)) {
+			objects = append(objects, drafted)
+		}
+	}
+	return objects, err
 }
 
 func changesFirst(item Item) int {
@@ -82,7 +115,7 @@ func Backups(ctx context.Context, config *rest.Config, namespace, pruneSet strin
 	if err != nil {
 		return nil, fmt.Errorf("creating a client: %w", err)
 	}
-	backups, damaged, err := backup.Read(ctx, core.Secrets(namespace), pruneSet)
+	backups, damaged, err := store.ReadBackups(ctx, core.Secrets(namespace), pruneSet)
 	for _, fault := range damaged {
 		warn(fault.Error())
 	}

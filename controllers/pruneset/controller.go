@@ -1,7 +1,8 @@
-// Package pruneset runs PruneSets, and previews them for the plugin.
+// Package pruneset is the controller of PruneSet.
 package pruneset
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -9,37 +10,32 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/cluster"
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/engine"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/report"
-	"upkeep.dev/upkeep/controllers/internal/survey"
 )
 
 // +kubebuilder:rbac:groups=upkeep.dev,resources=prunesets,verbs=get;list;watch
 // +kubebuilder:rbac:groups=upkeep.dev,resources=prunesets/status,verbs=patch
 
 const (
-	kind    = "PruneSet"
-	workers = 8
-	// atOnce is the shortest requeue there is.
-	atOnce = time.Nanosecond
-	// A missing right, CRD or quota sends no event, so retries never get rarer than maxRetryDelay.
-	minRetryDelay, maxRetryDelay = 250 * time.Millisecond, 15 * time.Second
-	reconcileTimeout             = 5 * time.Minute
+	kind = "PruneSet"
+	// settleDelay lets the changes of one apply arrive before the next plan.
+	settleDelay      = 250 * time.Millisecond
+	reconcileTimeout = 5 * time.Minute
 )
 
 // Options describe the installation.
 type Options struct {
+	cluster.Shared
 	// Namespaces are those in which the manager acts. Empty is the whole cluster.
 	Namespaces []string
 	// SystemNamespace is the manager's own.
@@ -48,97 +44,99 @@ type Options struct {
 	Templates map[schema.GroupResource][]string
 }
 
-func (o Options) survey() survey.Options {
-	return survey.Options{SystemNamespace: o.SystemNamespace, Namespaced: len(o.Namespaces) > 0, Templates: o.Templates}
+type reconciler struct {
+	Options
+	retries workqueue.TypedRateLimiter[outcome.Ref]
+	// memos holds a memo for each PruneSet.
+	memos sync.Map
 }
 
-type reconciler struct {
-	live     client.Reader
-	surveyor *survey.Surveyor
-	reporter *report.Reporter
-	watches  *watches
-	retries  workqueue.TypedRateLimiter[types.NamespacedName]
-
-	// refused holds the failures of each PruneSet's last pass.
-	refused sync.Map
+// memo is what one pass leaves for the next. Losing it is safe.
+type memo struct {
+	// readLive means that status rests on live reads, which the watches may not have caught up with.
+	readLive bool
+	refused  failures
+	// After a failure, nothing is tried until retryAt, unless the PruneSet moves on from resourceVersion.
+	retryAt         time.Time
+	resourceVersion string
 }
 
 // Setup adds the controllers for PruneSets and their backups to a manager.
 func Setup(mgr manager.Manager, reporter *report.Reporter, options Options) error {
-	surveyor, err := survey.New(mgr.GetConfig(), options.survey())
-	if err != nil {
-		return err
-	}
-	r := &reconciler{
-		live: mgr.GetAPIReader(), surveyor: surveyor, reporter: reporter,
-		watches: &watches{client: surveyor.Metadata},
-		retries: workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](minRetryDelay, maxRetryDelay),
-	}
-	err = builder.ControllerManagedBy(mgr).
-		For(&v1alpha1.PruneSet{}, builder.OnlyMetadata, builder.WithPredicates(
-			predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}, recreated()))).
-		WatchesRawSource(source.Func(r.watches.start)).
-		WithOptions(controller.Options{MaxConcurrentReconciles: workers, ReconciliationTimeout: reconcileTimeout}).
+	options.Reporter = reporter
+	r := &reconciler{Options: options, retries: cluster.NewBackoff()}
+	err := cluster.NewController(mgr, "pruneset").
+		WatchesRawSource(r.Watch(cluster.Itself, kinds.PruneSets)).
+		WatchesRawSource(r.WatchAll(r.setsBeside, settleDelay)).
 		Complete(r)
 	if err != nil {
 		return fmt.Errorf("setting up PruneSets: %w", err)
 	}
-	return setupExpiry(mgr, options.Namespaces)
+	return setupExpiry(mgr, options.Shared)
 }
 
-// Reconcile looks, deletes one batch if any is ripe, reports, and watches for the next reason to look.
-func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	name := request.NamespacedName
-	r.watches.stop(name)
+// setsBeside names the PruneSets in the namespace of a change. Any object there may be selected, or use one that is,
+// and planning from the watches costs no request.
+func (r *reconciler) setsBeside(change state.Change) (names []outcome.Ref) {
+	namespace := change.Namespace
+	switch changed := cmp.Or(change.New, change.Old); {
+	case changed != nil && change.Resource == kinds.Namespaces:
+		namespace = changed.Ref.Name
+	case (change.Resource == kinds.PruneSets || change.Resource == kinds.ClusterReloadPolicies) && !change.SpecChanged():
+		return nil // No plan rests on their status.
+	}
+	for _, set := range r.State.List(kinds.PruneSets, namespace) {
+		names = append(names, set.Name())
+	}
+	return names
+}
 
-	// Read live, since the ledger in status must be the one last written.
-	set := &v1alpha1.PruneSet{}
-	switch err := r.live.Get(ctx, name, set); {
-	case apierrors.IsNotFound(err), err == nil && set.DeletionTimestamp != nil:
-		r.refused.Delete(name)
+// Reconcile plans one PruneSet, deletes a batch if any is due, and reports.
+func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, reconcileTimeout)
+	defer cancel()
+	set := r.watchedSet(name)
+	if set == nil {
+		r.memos.Delete(name)
 		r.retries.Forget(name)
-		report.Forget(kind, name)
+		report.Forget(name)
 		return reconcile.Result{}, nil
-	case err != nil:
-		return r.retry(ctx, name, fmt.Errorf("reading the PruneSet: %w", err)), nil
+	}
+	stored, _ := r.memos.Load(name)
+	last, _ := stored.(memo)
+	if wait := last.retryAt.Sub(r.Clock.Now()); wait > 0 && set.ResourceVersion == last.resourceVersion {
+		return reconcile.Result{RequeueAfter: wait}, nil
 	}
 
-	p := &pass{reconciler: r, set: set, ref: report.Policy(kind, set), failures: failures{}}
+	p := &pass{reconciler: r, name: name, set: set, last: last, failures: failures{}}
 	deleted, err := p.run(ctx)
-	if err != nil {
-		return r.retry(ctx, name, err), nil
-	}
-	r.refused.Store(name, p.failures)
-
-	var waits []time.Duration
-	if p.unfinished() {
-		waits = append(waits, r.retries.When(name))
+	next, wait := memo{readLive: p.readLive, refused: p.failures, resourceVersion: p.set.ResourceVersion}, engine.RescanInterval
+	if err != nil || p.unfinished() {
+		wait = r.retries.When(name)
 	} else {
 		r.retries.Forget(name)
 	}
-	if deleted {
-		return reconcile.Result{RequeueAfter: atOnce}, nil
+	if due := p.plan.Next; deleted {
+		wait = 0
+	} else if !due.IsZero() {
+		wait = min(wait, due.Sub(r.Clock.Now()))
 	}
-	if next := p.survey.Plan.Next; !next.IsZero() {
-		waits = append(waits, max(time.Until(next), atOnce))
+	if err != nil || p.unfinished() {
+		next.retryAt = r.Clock.Now().Add(wait)
 	}
-	r.watches.arm(name, p.survey)
-	return soonest(waits), nil
+	r.memos.Store(name, next)
+	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: max(wait, time.Nanosecond)}, nil
 }
 
-// retry keeps to the same bounded back-off as every other failure here.
-func (r *reconciler) retry(ctx context.Context, name types.NamespacedName, err error) reconcile.Result {
-	if !apierrors.IsConflict(err) && ctx.Err() == nil {
-		log.FromContext(ctx).Error(err, "Trying again shortly")
+// watchedSet returns nil for a PruneSet that is gone or going.
+func (r *reconciler) watchedSet(name outcome.Ref) *v1alpha1.PruneSet {
+	stored := r.State.Get(kinds.PruneSets, name.Namespace, name.Name)
+	if stored == nil || !stored.DeletedAt.IsZero() {
+		return nil
 	}
-	return reconcile.Result{RequeueAfter: r.retries.When(name)}
-}
-
-func soonest(waits []time.Duration) (result reconcile.Result) {
-	for _, wait := range waits {
-		if result.RequeueAfter == 0 || wait < result.RequeueAfter {
-			result.RequeueAfter = wait
-		}
-	}
-	return result
+	set, _ := stored.Policy.Object.(*v1alpha1.PruneSet)
+	return set
 }

@@ -2,72 +2,39 @@ package pruneset
 
 import (
 	"context"
-	"fmt"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"upkeep.dev/upkeep/controllers/internal/backup"
+	"upkeep.dev/upkeep/controllers/internal/cluster"
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 )
 
 // expiry deletes backups when their time is up. It knows nothing of PruneSets, which backups outlive.
-type expiry struct {
-	backups client.Reader
-	writer  client.Writer
-}
+type expiry struct{ cluster.Shared }
 
-func setupExpiry(mgr manager.Manager, namespaces []string) error {
-	options := cache.Options{
-		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
-		DefaultFieldSelector: backup.OfType(), DefaultTransform: cache.TransformStripManagedFields(),
-	}
-	if len(namespaces) > 0 {
-		options.DefaultNamespaces = map[string]cache.Config{}
-		for _, namespace := range namespaces {
-			options.DefaultNamespaces[namespace] = cache.Config{}
+func setupExpiry(mgr manager.Manager, shared cluster.Shared) error {
+	backups := func(change state.Change) []outcome.Ref {
+		if change.New != nil && change.New.BackupExpires != nil {
+			return cluster.Itself(change)
 		}
+		return nil
 	}
-	backups, err := cache.New(mgr.GetConfig(), options)
-	if err == nil {
-		err = mgr.Add(backups)
-	}
-	if err == nil {
-		err = builder.ControllerManagedBy(mgr).Named("backup").
-			WatchesRawSource(source.Kind[client.Object](backups, secretMetadata(), &handler.EnqueueRequestForObject{})).
-			Complete(&expiry{backups: backups, writer: mgr.GetClient()})
-	}
-	if err != nil {
-		return fmt.Errorf("setting up the expiry of backups: %w", err)
-	}
-	return nil
-}
-
-func secretMetadata() *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: corev1.SchemeGroupVersion.String(), Kind: "Secret"}}
+	return cluster.NewController(mgr, "backup").WatchesRawSource(shared.Watch(backups, kinds.Secrets)).Complete(expiry{shared})
 }
 
 // Reconcile deletes one Secret of a backup, or comes back when that is due.
-func (e *expiry) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	secret := secretMetadata()
-	if err := e.backups.Get(ctx, request.NamespacedName, secret); err != nil {
-		return reconcile.Result{}, client.IgnoreNotFound(err)
-	}
-	at, expires := backup.Expiry(secret)
-	if !expires || secret.DeletionTimestamp != nil {
+func (e expiry) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.Result, error) {
+	secret := e.State.Get(kinds.Secrets, name.Namespace, name.Name)
+	if secret == nil || secret.BackupExpires == nil || !secret.DeletedAt.IsZero() {
 		return reconcile.Result{}, nil
 	}
-	if left := time.Until(at); left > 0 {
+	if left := secret.BackupExpires.Sub(e.Clock.Now()); left > 0 {
 		return reconcile.Result{RequeueAfter: left}, nil
 	}
-	// The preconditions spare a backup whose life someone has just extended.
-	err := e.writer.Delete(ctx, secret, client.Preconditions{UID: &secret.UID, ResourceVersion: &secret.ResourceVersion})
-	return reconcile.Result{}, client.IgnoreNotFound(err)
+	// The delete's preconditions spare a backup whose life someone has just extended.
+	return reconcile.Result{}, client.IgnoreNotFound(e.Writer.Delete(ctx, kinds.Secrets, name.Namespace, &secret.Object))
 }

@@ -2,125 +2,149 @@ package pruneset
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/outcome"
-	"upkeep.dev/upkeep/controllers/internal/prune"
-	"upkeep.dev/upkeep/controllers/internal/survey"
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/plan/prune"
 )
 
 const (
-	// A batch is small enough that its last delete still rests on a fresh look, and that memory stays bounded.
+	// A batch is small enough that its last delete still rests on a fresh read, and that memory stays bounded.
 	batchObjects, batchBytes = 500, 4 << 20
-	// parallel is the number of requests in flight for one PruneSet.
-	parallel = 16
 	// maxProbes is how many refused objects one pass asks about again.
 	maxProbes = 100
 )
 
-// failures says why objects that are ripe could not be deleted.
+// failures says why objects that are due could not be deleted.
 type failures map[types.UID]outcome.Outcome
 
 // pass is one reconciliation of one PruneSet.
 type pass struct {
 	*reconciler
-	set    *v1alpha1.PruneSet
-	ref    *corev1.ObjectReference
-	survey *survey.Survey
+	name outcome.Ref
+	// set is shared with the view, so it is replaced and never changed.
+	set  *v1alpha1.PruneSet
+	last memo
+	reading
+	// readLive means that the reading is from the API server, and unwatched that the watches could not give one.
+	readLive, unwatched bool
 
 	mutex    sync.Mutex
 	failures failures
 	// raced means that an object changed under the pass, and deserves another.
 	raced bool
-	// unsaved has a reason if the backup failed, which holds all that is ripe.
+	// unsaved has a reason if the backup failed, which holds all that is due.
 	unsaved outcome.Outcome
 }
 
 // unfinished reports whether something went wrong that only another try can mend.
 func (p *pass) unfinished() bool {
-	return p.survey.Err != nil || len(p.failures) > 0 || p.raced || p.unsaved.Reason != ""
+	return p.unwatched || p.err != nil && p.readLive || len(p.failures) > 0 || p.raced || p.unsaved.Reason != ""
 }
 
 // run reports whether it deleted anything. The order of its steps is what makes a crash harmless:
 //
-//  1. The backup is stored, so whatever is deleted can be restored.
-//  2. A second look confirms the plan, however long the backup took.
+//  1. The plan is made from live reads, and the backup is stored, so whatever is deleted can be restored.
+//  2. A second live read confirms the plan, however long the backup took.
 //  3. Status records the intent, and fails if the PruneSet has changed.
-//  4. Each delete names the UID and resourceVersion that the second look saw.
+//  4. Each delete names the UID and resourceVersion that the second read saw.
 func (p *pass) run(ctx context.Context) (deleted bool, err error) {
-	p.survey = p.surveyor.Look(ctx, p.set, time.Now())
+	if planned, err := p.makePlan(ctx); !planned {
+		return false, err
+	}
 	batch := p.nextBatch(ctx)
-	if len(batch) > 0 && p.survey.Rules.BackupTTL() > 0 {
+	if len(batch) > 0 && p.rules.BackupTTL() > 0 {
 		batch = p.confirm(ctx, p.save(ctx, batch))
 	}
 	if err := p.writeStatus(ctx, batch); err != nil || len(batch) == 0 {
 		return false, err
 	}
 	known := len(p.failures)
-	gone := p.each(ctx, batch, func(o *prune.Object) error { return p.delete(ctx, o) }, "delete")
-	p.announce(gone)
+	gone := p.each(ctx, batch, func(o *prune.Member) error { return p.delete(ctx, o) }, "delete")
+	p.announce(ctx, gone)
 	if len(p.failures) > known {
 		err = p.writeStatus(ctx, batch)
 	}
 	return len(gone) > 0, err
 }
 
+// makePlan plans from the watches, and again from live reads where a lag could do harm. It reports whether it could.
+func (p *pass) makePlan(ctx context.Context) (bool, error) {
+	p.reading = p.readAndPlan(ctx, p.set, p.State.Watched)
+	requested := p.set.Annotations[v1alpha1.RequestedAtAnnotation] != p.set.Status.LastHandledRequest
+	syncing := errors.Is(p.err, state.ErrSyncing)
+	_, badKind := errors.AsType[*kindError](p.err)
+	p.unwatched = p.err != nil && !syncing
+	// After a live read, a plan that says something else may only come from watches that are behind it.
+	behind := p.last.readLive && !equality.Semantic.DeepEqual(&p.set.Status, p.status(nil))
+	switch {
+	case syncing && !requested:
+		p.readLive = p.last.readLive
+		return false, nil // The end of the list wakes the PruneSet.
+	case badKind, !requested && !p.unwatched && !behind && !p.plan.Doubtful && len(p.plan.Due()) == 0:
+		return true, nil
+	}
+	p.readLive = true
+	// The ledger must be the one last written, and spec.suspend as it is now.
+	if err := p.State.Refresh(ctx, kinds.PruneSets, p.name.Namespace, p.name.Name); err != nil {
+		return false, err
+	}
+	set := p.watchedSet(p.name)
+	if set != nil {
+		p.set, p.reading = set, p.readAndPlan(ctx, set, p.State.Live)
+	}
+	return set != nil, nil
+}
+
 // nextBatch leaves out what was refused before and a dry run shows would be again,
 // so that one bad object neither holds up the rest nor fills the namespace with backups.
-func (p *pass) nextBatch(ctx context.Context) []*prune.Object {
-	ripe := p.survey.Plan.Ripe()
-	stored, _ := p.refused.Load(client.ObjectKeyFromObject(p.set))
-	refused, _ := stored.(failures)
-	suspects := slices.DeleteFunc(slices.Clone(ripe), func(o *prune.Object) bool { return refused[o.UID].Reason == "" })
+func (p *pass) nextBatch(ctx context.Context) []*prune.Member {
+	due := p.plan.Due()
+	refused := p.last.refused
+	suspects := slices.DeleteFunc(slices.Clone(due), func(o *prune.Member) bool { return refused[o.UID].Reason == "" })
 	rand.Shuffle(len(suspects), func(i, j int) { suspects[i], suspects[j] = suspects[j], suspects[i] })
 	for ; len(suspects) > maxProbes; suspects = suspects[1:] {
 		p.failures[suspects[0].UID] = refused[suspects[0].UID]
 	}
-	p.each(ctx, suspects, func(o *prune.Object) error { return p.delete(ctx, o, metav1.DryRunAll) }, "delete")
+	p.each(ctx, suspects, func(o *prune.Member) error { return p.delete(ctx, o, client.DryRunAll) }, "delete")
 
-	ripe = slices.DeleteFunc(ripe, func(o *prune.Object) bool { return p.failures[o.UID].Reason != "" })
-	return ripe[:min(len(ripe), batchObjects)]
+	due = slices.DeleteFunc(due, func(o *prune.Member) bool { return p.failures[o.UID].Reason != "" })
+	return due[:min(len(due), batchObjects)]
 }
 
-// confirm looks again, and returns the saved objects that are still ripe and still as they were saved.
-func (p *pass) confirm(ctx context.Context, saved map[types.UID]*prune.Object) []*prune.Object {
+// confirm reads everything again, and returns the saved objects that are still due and still as they were saved.
+func (p *pass) confirm(ctx context.Context, saved map[types.UID]*prune.Object) []*prune.Member {
 	if len(saved) == 0 {
 		return nil
 	}
-	p.survey = p.surveyor.Look(ctx, p.set, time.Now())
-	confirmed := slices.DeleteFunc(p.survey.Plan.Ripe(), func(o *prune.Object) bool {
-		return saved[o.UID] == nil || !saved[o.UID].SameManifest(o)
+	p.reading = p.readAndPlan(ctx, p.set, p.State.Live)
+	confirmed := slices.DeleteFunc(p.plan.Due(), func(o *prune.Member) bool {
+		return saved[o.UID] == nil || !saved[o.UID].SameManifest(o.Object)
 	})
 	p.raced = p.raced || len(confirmed) < len(saved)
 	return confirmed
 }
 
-func (p *pass) delete(ctx context.Context, o *prune.Object, dryRun ...string) error {
-	return p.surveyor.Metadata.Resource(p.survey.Resource(o)).Namespace(p.set.Namespace).Delete(ctx, o.Ref.Name, metav1.DeleteOptions{
-		Preconditions: &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion},
-		// Said outright, because the default for a Job is to orphan its pods.
-		PropagationPolicy: ptr.To(metav1.DeletePropagationBackground),
-		DryRun:            dryRun,
-	})
+func (p *pass) delete(ctx context.Context, o *prune.Member, options ...client.DeleteOption) error {
+	return p.Writer.Delete(ctx, o.Resource, p.set.Namespace, o.Object, options...)
 }
 
 // each makes a request per object, notes the failures, and returns the objects for which it succeeded.
-func (p *pass) each(ctx context.Context, objects []*prune.Object, request func(*prune.Object) error, verb string) []*prune.Object {
-	succeeded := make([]*prune.Object, len(objects))
-	workqueue.ParallelizeUntil(ctx, parallel, len(objects), func(i int) {
+func (p *pass) each(ctx context.Context, objects []*prune.Member, request func(*prune.Member) error, verb string) []*prune.Member {
+	succeeded := make([]*prune.Member, len(objects))
+	p.Pool.DoAll(ctx, len(objects), func(i int) {
 		o := objects[i]
 		err := request(o)
 		p.mutex.Lock()
@@ -131,7 +155,7 @@ func (p *pass) each(ctx context.Context, objects []*prune.Object, request func(*
 		case apierrors.IsNotFound(err), apierrors.IsConflict(err):
 			p.raced = true
 		case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "cannot "+verb+" resource"):
-			p.failures[o.UID] = outcome.Stalled.Because(v1alpha1.ReasonForbidden, survey.MayNot(verb, p.survey.Resource(o).GroupResource()))
+			p.failures[o.UID] = outcome.Stalled.Because(v1alpha1.ReasonForbidden, mayNot(verb, o.Resource))
 		case refusal(err):
 			p.failures[o.UID] = outcome.Stalled.Becausef(v1alpha1.ReasonRefused,
 				"the API server refused to %s it: %v. Lift that, or mark it %s: \"true\"", verb, err, v1alpha1.KeepMarker)
@@ -139,7 +163,7 @@ func (p *pass) each(ctx context.Context, objects []*prune.Object, request func(*
 			p.failures[o.UID] = outcome.Reconciling.Becausef(v1alpha1.ReasonRetrying, "could not %s it: %v", verb, err)
 		}
 	})
-	return slices.DeleteFunc(succeeded, func(o *prune.Object) bool { return o == nil })
+	return slices.DeleteFunc(succeeded, func(o *prune.Member) bool { return o == nil })
 }
 
 // refusal tells an answer that will stay the same from a fault that may pass.

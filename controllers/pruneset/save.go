@@ -1,112 +1,117 @@
 package pruneset
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/backup"
-	"upkeep.dev/upkeep/controllers/internal/outcome"
-	"upkeep.dev/upkeep/controllers/internal/prune"
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/cluster/store"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/plan/prune"
 )
 
 // scanPage is how many whole objects one list may bring into memory. More of a kind than that are cheaper to list than to get.
 const scanPage = 25
 
-// harvest is the manifests read so far for one backup.
-type harvest struct {
-	versionLabel string
-
+// saved is the manifests read so far for one backup.
+type saved struct {
 	mutex     sync.Mutex
 	read      map[types.UID]*prune.Object
 	manifests map[types.UID]json.RawMessage
 	size      int
 }
 
-func (h *harvest) full() bool {
-	h.mutex.Lock()
-	defer h.mutex.Unlock()
-	return h.size >= batchBytes
+func (s *saved) full() bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.size >= batchBytes
 }
 
-func (h *harvest) add(o *prune.Object, whole *unstructured.Unstructured) error {
-	manifest, err := backup.Manifest(whole)
+func (s *saved) add(o *prune.Member, object client.Object) error {
+	whole, _ := object.(*unstructured.Unstructured)
+	manifest, err := store.Manifest(whole)
 	if err != nil {
 		return err
 	}
-	h.mutex.Lock()
-	defer h.mutex.Unlock()
-	h.read[o.UID], h.manifests[o.UID] = prune.NewObject(o.Kind(), whole, h.versionLabel), manifest
-	h.size += len(manifest)
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.read[o.UID], s.manifests[o.UID] = prune.NewObject(o.Kind(), whole), manifest
+	s.size += len(manifest)
 	return nil
 }
 
 // save backs up as many of the objects as fit in a batch, and returns those as it read them.
-func (p *pass) save(ctx context.Context, batch []*prune.Object) map[types.UID]*prune.Object {
-	h := &harvest{versionLabel: p.survey.Rules.VersionLabel, read: map[types.UID]*prune.Object{}, manifests: map[types.UID]json.RawMessage{}}
-	for _, listing := range p.survey.Selected {
-		ofKind := slices.DeleteFunc(slices.Clone(batch), func(o *prune.Object) bool { return o.Kind() != listing.GroupKind })
-		p.scan(ctx, h, listing.Resource, ofKind)
+func (p *pass) save(ctx context.Context, batch []*prune.Member) map[types.UID]*prune.Object {
+	s := &saved{read: map[types.UID]*prune.Object{}, manifests: map[types.UID]json.RawMessage{}}
+	byResource := map[schema.GroupResource][]*prune.Member{}
+	for _, o := range batch {
+		byResource[o.Resource] = append(byResource[o.Resource], o)
 	}
-	unread := slices.DeleteFunc(slices.Clone(batch), func(o *prune.Object) bool { return h.read[o.UID] != nil })
-	p.each(ctx, unread, func(o *prune.Object) error {
-		if h.full() {
+	for resource, objects := range byResource {
+		p.scan(ctx, s, resource, objects)
+	}
+	unread := slices.DeleteFunc(slices.Clone(batch), func(o *prune.Member) bool { return s.read[o.UID] != nil })
+	p.each(ctx, unread, func(o *prune.Member) error {
+		if s.full() {
 			return nil
 		}
-		whole, err := p.surveyor.Dynamic.Resource(p.survey.Resource(o)).Namespace(p.set.Namespace).Get(ctx, o.Ref.Name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		return h.add(o, whole)
+		var addErr error = apierrors.NewNotFound(o.Resource, o.Ref.Name)
+		query := state.Query{Resource: o.Resource, Namespace: p.set.Namespace, Name: o.Ref.Name, Form: state.Unstructured}
+		err := p.State.Each(ctx, query, func(whole client.Object) bool {
+			addErr = s.add(o, whole)
+			return true
+		})
+		return cmp.Or(err, addErr)
 	}, "get")
-	if len(h.read) == 0 {
+	if len(s.read) == 0 {
 		return nil
 	}
 
-	b := backup.New(p.set.Name, time.Now(), p.survey.Rules.BackupTTL())
+	b := store.NewBackup(p.set.Name, p.Clock.Now(), p.rules.BackupTTL())
 	for _, o := range batch {
-		if manifest := h.manifests[o.UID]; manifest != nil {
+		if manifest := s.manifests[o.UID]; manifest != nil {
 			b.Objects = append(b.Objects, manifest)
 		}
 	}
-	if err := backup.Write(ctx, p.surveyor.Typed.CoreV1().Secrets(p.set.Namespace), b); err != nil {
+	if err := store.WriteBackup(ctx, p.Core.Secrets(p.set.Namespace), b); err != nil {
 		p.unsaved = backupFailure(err, b)
 		return nil
 	}
-	return h.read
+	return s.read
 }
 
 // scan is only a short cut. Whatever it misses is read one by one, which also reports the errors.
-func (p *pass) scan(ctx context.Context, h *harvest, resource schema.GroupVersionResource, objects []*prune.Object) {
-	wanted := map[types.UID]*prune.Object{}
+func (p *pass) scan(ctx context.Context, s *saved, resource schema.GroupResource, objects []*prune.Member) {
+	if len(objects) <= scanPage {
+		return
+	}
+	wanted := map[types.UID]*prune.Member{}
 	for _, o := range objects {
 		wanted[o.UID] = o
 	}
-	options := metav1.ListOptions{LabelSelector: p.survey.Rules.Stale.String() + ",!" + v1alpha1.BackupLabel, Limit: scanPage}
-	for more := len(objects) > scanPage; more && len(wanted) > 0 && !h.full(); more = options.Continue != "" {
-		page, err := p.surveyor.Dynamic.Resource(resource).Namespace(p.set.Namespace).List(ctx, options)
-		if err != nil {
-			return
-		}
-		for i := range page.Items {
-			if o := wanted[page.Items[i].GetUID()]; o != nil && !h.full() && h.add(o, &page.Items[i]) == nil {
-				delete(wanted, o.UID)
-			}
-		}
-		options.Continue = page.GetContinue()
+	query := state.Query{
+		Resource: resource, Namespace: p.set.Namespace, Selector: withoutBackups(p.rules.Stale), Form: state.Unstructured, PageSize: scanPage,
 	}
+	_ = p.State.Each(ctx, query, func(whole client.Object) bool {
+		if o := wanted[whole.GetUID()]; o != nil && !s.full() && s.add(o, whole) == nil {
+			delete(wanted, o.UID)
+		}
+		return len(wanted) > 0 && !s.full()
+	})
 }
 
-func backupFailure(err error, b *backup.Backup) outcome.Outcome {
+func backupFailure(err error, b *store.Backup) outcome.Outcome {
 	// Each try has a new ID, which would otherwise rewrite status every time.
 	cause := strings.ReplaceAll(err.Error(), b.ID, "*")
 	if !refusal(err) {

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/outcome"
-	"upkeep.dev/upkeep/controllers/internal/prune"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/plan/prune"
 	"upkeep.dev/upkeep/controllers/internal/report"
 )
 
@@ -18,8 +17,18 @@ import (
 const maxEvents = 50
 
 // writeStatus reports the plan, and records which objects are about to be deleted.
-func (p *pass) writeStatus(ctx context.Context, deleting []*prune.Object) error {
-	plan, status := p.survey.Plan, p.set.Status.DeepCopy()
+func (p *pass) writeStatus(ctx context.Context, deleting []*prune.Member) error {
+	written, reference := *p.set, report.Policy(kind, p.set)
+	written.Status = *p.status(deleting)
+	if err := p.Reporter.WriteStatus(ctx, reference, &p.set.Status, &written.Status); err != nil {
+		return err
+	}
+	written.ResourceVersion, p.set = reference.ResourceVersion, &written
+	return nil
+}
+
+func (p *pass) status(deleting []*prune.Member) *v1alpha1.PruneSetStatus {
+	plan, status := p.plan, p.set.Status.DeepCopy()
 	var summary report.Summary
 	for _, verdict := range plan.Verdicts {
 		item := outcome.Item{Ref: verdict.Ref, Outcome: verdict.Outcome}
@@ -33,29 +42,24 @@ func (p *pass) writeStatus(ctx context.Context, deleting []*prune.Object) error 
 	status.Plan = v1alpha1.PrunePlan{ID: plan.ID, Deletions: int64(plan.Size)}
 	status.LastHandledRequest = p.set.Annotations[v1alpha1.RequestedAtAnnotation]
 	status.Selector = ""
-	if p.survey.Rules != nil {
-		status.Selector = p.survey.Rules.Stale.String()
+	if p.rules != nil {
+		status.Selector = p.rules.Stale.String()
 	}
 	if ledger, learned := plan.Ledger(deleting); learned {
 		status.Ledger = ledger
 	}
-	report.Conclude(&status.PolicyStatus, p.set.Generation, p.overall(&summary), time.Now())
-
-	if err := p.reporter.WriteStatus(ctx, p.ref, &p.set.Status, status); err != nil {
-		return err
-	}
-	p.set.Status = *status
-	return nil
+	report.Conclude(&status.PolicyStatus, p.set.Generation, p.overall(&summary), p.Clock.Now())
+	return status
 }
 
 func (p *pass) overall(summary *report.Summary) outcome.Outcome {
-	plan, spec := p.survey.Plan, &p.set.Spec
+	plan, spec := p.plan, &p.set.Spec
 	switch held := plan.Hold.Reason != ""; {
 	case spec.Suspend:
 		return outcome.Noted.Because(v1alpha1.ReasonSuspended, "nothing is deleted while spec.suspend is on")
 	case spec.DryRun && !held:
 		return outcome.Noted.Becausef(v1alpha1.ReasonDryRun, "would delete %d, and keep %d", plan.Size, len(plan.Verdicts)-plan.Size)
-	case spec.DryRun && len(p.survey.Selected) > 0:
+	case spec.DryRun && p.rules != nil && p.err == nil:
 		return outcome.Noted.Becausef(v1alpha1.ReasonDryRun, "%s: %s", plan.Hold.Reason, plan.Hold.Message)
 	case held:
 		return plan.Hold
@@ -68,28 +72,29 @@ func (p *pass) overall(summary *report.Summary) outcome.Outcome {
 }
 
 // announce counts the deletions and records them as Events.
-func (p *pass) announce(deleted []*prune.Object) {
-	undo := "no backup was made"
-	if p.survey.Rules.BackupTTL() > 0 {
+func (p *pass) announce(ctx context.Context, deleted []*prune.Member) {
+	reference, undo := report.Policy(kind, p.set), "no backup was made"
+	if p.rules.BackupTTL() > 0 {
 		undo = fmt.Sprintf("to undo: kubectl upkeep -n %s restore %s", p.set.Namespace, p.set.Name)
 	}
 	var names []string
 	for _, o := range deleted {
-		report.Deletions.Inc(p.ref)
+		report.Deletions.Inc(reference)
 		names = append(names, o.Ref.String())
 		if len(deleted) <= maxEvents {
-			p.reporter.Event(p.ref, p.related(o), false, v1alpha1.ReasonDeleted, fmt.Sprintf("Deleted %s (version %q); %s", o.Ref, o.Version, undo))
+			p.Reporter.Event(reference, p.related(ctx, o), false, v1alpha1.ReasonDeleted, fmt.Sprintf("Deleted %s (version %q); %s", o.Ref, o.Version, undo))
 		}
 	}
 	if len(deleted) > maxEvents {
 		note := fmt.Sprintf("Deleted %s; %s", outcome.Enumerate(names), undo)
-		p.reporter.Event(p.ref, p.related(deleted[0]), false, v1alpha1.ReasonDeleted, note)
+		p.Reporter.Event(reference, p.related(ctx, deleted[0]), false, v1alpha1.ReasonDeleted, note)
 	}
 }
 
-func (p *pass) related(o *prune.Object) *corev1.ObjectReference {
+func (p *pass) related(ctx context.Context, o *prune.Member) *corev1.ObjectReference {
+	served, _ := p.State.Resolve(ctx, o.Resource) // The delete has just resolved it.
 	return &corev1.ObjectReference{
-		APIVersion: p.survey.Resource(o).GroupVersion().String(), Kind: o.Ref.Kind,
+		APIVersion: served.GroupVersion().String(), Kind: o.Ref.Kind,
 		Namespace: p.set.Namespace, Name: o.Ref.Name, UID: o.UID,
 	}
 }

@@ -1,148 +1,150 @@
 package reloadpolicy
 
 import (
+	"cmp"
 	"context"
-	"strconv"
-	"strings"
-	"sync"
+	"fmt"
+	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/workqueue"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/fleet"
-	"upkeep.dev/upkeep/controllers/internal/outcome"
-	"upkeep.dev/upkeep/controllers/internal/reload"
-	"upkeep.dev/upkeep/controllers/internal/reloader"
-	"upkeep.dev/upkeep/controllers/internal/report"
-	"upkeep.dev/upkeep/controllers/internal/rollout"
-	"upkeep.dev/upkeep/controllers/internal/source"
-	"upkeep.dev/upkeep/controllers/internal/workload"
+	"upkeep.dev/upkeep/controllers/internal/cluster"
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/cluster/store"
+	"upkeep.dev/upkeep/controllers/internal/cluster/writer"
+	"upkeep.dev/upkeep/controllers/internal/engine"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/reload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
+	"upkeep.dev/upkeep/controllers/internal/report/alert"
+	"upkeep.dev/upkeep/controllers/internal/stakater"
 )
 
-// annotated makes each workload that has Reloader's annotations a policy of its own, for the same engine.
+// annotated is the controller for Reloader's annotations. All the annotated workloads of a namespace make one policy
+// for the engine, in which each has rules of its own.
 type annotated struct {
-	fleet.Shared
-	options *reloader.Options
-	metrics *reloader.Metrics
-	queue   workqueue.TypedRateLimitingInterface[outcome.Ref]
-
-	mu sync.Mutex
-	// warned is what each workload was last told is malformed.
-	warned map[outcome.Ref]string
+	cluster.Shared
+	engine  *engine.Engine[reload.Memo]
+	key     *store.DigestKey
+	options *stakater.Options
+	events  *stakater.Events
 }
 
-// nameOf is a workload's request. Its Kind is the resource, which no policy's kind can be mistaken for.
-func nameOf(key workload.Key) outcome.Ref {
-	return outcome.Ref{Group: key.Resource.Group, Kind: key.Resource.Resource, Namespace: key.Namespace, Name: key.Name}
+func setupAnnotated(mgr manager.Manager, options Options, key *store.DigestKey) error {
+	if options.Reloader == nil {
+		return nil
+	}
+	events, err := stakater.NewEvents(options.Reporter, metrics.Registry, options.Reloader)
+	if err != nil {
+		return fmt.Errorf("registering Reloader's metrics: %w", err)
+	}
+	e, workloadsAndSources := cluster.NewEngine[reload.Memo](options.Shared, triggeringWriter{options.Writer, options.Reloader.Webhook})
+	a := &annotated{Shared: options.Shared, engine: e, key: key, options: options.Reloader, events: events}
+	var workloads []schema.GroupResource
+	for _, kind := range a.State.WorkloadKinds {
+		workloads = append(workloads, kind.Resource)
+	}
+	return cluster.NewController(mgr, "reloader").
+		WatchesRawSource(a.Watch(a.annotationsChanged, workloads...)).
+		WatchesRawSource(a.Watch(a.policyChanged, kinds.ReloadPolicies, kinds.ClusterReloadPolicies)).
+		WatchesRawSource(workloadsAndSources).
+		Complete(a)
 }
 
-func keyOf(name outcome.Ref) workload.Key {
-	key := workload.Key{Namespace: name.Namespace, Name: name.Name}
-	key.Resource.Group, key.Resource.Resource = name.Group, name.Kind
-	return key
+func annotationsIn(namespace string) outcome.Ref {
+	return outcome.Ref{Kind: stakater.PolicyKind, Namespace: namespace}
 }
 
-// Start makes the annotated workloads a source of requests.
-func (a *annotated) Start(_ context.Context, queue workqueue.TypedRateLimitingInterface[outcome.Ref]) error {
-	a.queue = queue
-	a.Inventory.Listen(a)
-	a.ScopeChanged("")
-	return nil
+// annotationsChanged wakes the namespace of an annotated workload, and warns of annotations that have become malformed.
+func (a *annotated) annotationsChanged(change state.Change) []outcome.Ref {
+	if change.New == nil || !a.options.Concerns(change.New.Workload) {
+		return nil
+	}
+	before, after := cmp.Or(change.Old, &state.Object{}).Workload, change.New.Workload
+	a.events.Malformed(after, a.translate(before).Problems, a.translate(after).Problems)
+	return []outcome.Ref{annotationsIn(change.Namespace)}
 }
 
-func (a *annotated) String() string { return "workloads with Reloader's annotations" }
-
-// WorkloadChanged implements inventory.Listener.
-func (a *annotated) WorkloadChanged(previous, next *workload.Workload) {
-	for _, w := range []*workload.Workload{previous, next} {
-		if a.options.Concerns(w) {
-			a.queue.Add(nameOf(w.Key))
+// policyChanged wakes the namespaces in which a policy may have taken over a workload, or let go of one.
+func (a *annotated) policyChanged(change state.Change) (names []outcome.Ref) {
+	if change.SpecChanged() {
+		for _, w := range a.State.Workloads(change.Namespace) {
+			if a.options.Concerns(w) {
+				names = append(names, annotationsIn(w.Namespace))
+			}
 		}
 	}
+	return slices.Compact(names)
 }
 
-// SourceChanged implements inventory.Listener. The engine knows who uses a source.
-func (a *annotated) SourceChanged(_, _ *source.Source) {}
-
-// ScopeChanged implements inventory.Listener.
-func (a *annotated) ScopeChanged(namespace string) {
-	for _, w := range a.Inventory.Workloads(namespace) {
-		a.WorkloadChanged(nil, w)
-	}
+func (a *annotated) translate(w *workload.Workload) stakater.Translation {
+	return a.options.Translate(w, a.State.NamespaceLabels)
 }
 
-func (r *reconciler) reconcileAnnotated(ctx context.Context, name outcome.Ref, all []*policy) (reconcile.Result, error) {
-	w := r.inventory.Workload(keyOf(name))
-	translation := r.annotated.options.Translate(w, r.inventory.NamespaceLabels)
-	r.annotated.warn(name, w, strings.Join(translation.Problems, "; "))
-	if translation.Rules == nil {
-		r.engine.Forget(name)
+// Reconcile brings one namespace's annotated workloads up to date.
+func (a *annotated) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.Result, error) {
+	if !slices.ContainsFunc(a.State.Workloads(name.Namespace), a.options.Concerns) {
+		a.engine.Forget(name)
 		return reconcile.Result{}, nil
 	}
-	key, err := r.keys.get(ctx)
+	key, err := a.key.Get(ctx)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	planner := &reload.Planner{Rules: translation.Rules, Key: key, Catalog: r.inventory}
-	return r.engine.Reconcile(ctx, name, r.annotated.fleetPolicy(w, planner, contenders(all, nil)))
-}
-
-func (a *annotated) warn(name outcome.Ref, w *workload.Workload, problems string) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if problems == "" {
-		delete(a.warned, name)
-	} else if a.warned[name] != problems {
-		a.warned[name] = problems
-		a.Reporter.Event(w.Reference(), nil, true, v1alpha1.ReasonInvalidAnnotation, problems)
-	}
-}
-
-func (a *annotated) fleetPolicy(w *workload.Workload, planner *reload.Planner, claims []*reload.Claim) *fleet.Policy[reload.Memo] {
-	// Any write to the workload may have changed its annotations.
-	generation, _ := strconv.ParseInt(w.ResourceVersion, 10, 64)
-	result := &fleet.Policy[reload.Memo]{
-		Object: w.Reference(), Generation: generation, Limits: planner.Limits, Inherits: true, Only: new(w.Key),
-		Covers:  func(other *workload.Workload) (int, bool) { return 0, other.Key == w.Key },
-		Watches: planner.Sources.Includes,
-		Plan: func(view rollout.View, memo *reload.Memo) rollout.Step {
-			if governor := reload.Governor(view.Workload, claims, a.Inventory.NamespaceLabels); governor != nil {
-				return superseded(governor, memo)
+	all := policiesReaching(a.State, name.Namespace)
+	rivals := contenders(all, nil)
+	a.engine.Run(ctx, &engine.Policy[reload.Memo]{
+		Ref: name, Version: versionOf(all), Limits: stakater.Limits,
+		Covers: func(w *workload.Workload) (int, bool) { return 0, a.options.Concerns(w) },
+		Watches: func(w *workload.Workload, src *config.Source) bool {
+			if !a.options.Lists(w, src.Kind) {
+				return false
 			}
-			return planner.Plan(view, memo)
+			rules := a.translate(w).Rules
+			return rules != nil && rules.Sources.Includes(src)
 		},
-		Announce: a.announce,
-		Observe:  func(w *workload.Workload, o outcome.Outcome) { a.observe(w, o, planner.Rules) },
-	}
-	if planner.Strategy == reload.Delegate {
-		result.Delegate = a.delegate
-	}
-	return result
+		Plan: func(view rollout.View, memo *reload.Memo) rollout.Step {
+			rules := a.translate(view.Workload).Rules
+			if governor := reload.Governor(view.Workload, rivals, a.State.NamespaceLabels); governor != nil {
+				return superseded(governor, memo)
+			} else if rules == nil {
+				*memo = reload.Memo{}
+				return rollout.Step{}
+			}
+			view.Inherited = true // Nothing says since when it has been annotated, so it may have had a record.
+			return (&reload.Planner{Rules: rules, Key: key, Catalog: a.State}).Plan(view, memo)
+		},
+		// The annotations are on the workload, whose resource version each write carries.
+		Current:   func(context.Context) (bool, error) { return true, nil },
+		OnEvent:   a.events.Acted,
+		OnOutcome: func(w *workload.Workload, o outcome.Outcome) { a.events.Held(w, o, a.translate(w).Rules) },
+	})
+	return reconcile.Result{}, nil
 }
 
-func (a *annotated) announce(w *workload.Workload, event rollout.Event) {
-	if event.Reason == v1alpha1.ReasonRestarted {
-		event.Reason = v1alpha1.ReasonReloaded
-		a.metrics.Count(w.Namespace, true)
-		report.Restarts.Inc(&corev1.ObjectReference{Kind: reloader.PolicyKind, Namespace: w.Namespace})
-	}
-	a.Reporter.Event(w.Reference(), nil, event.Warning, event.Reason, event.Note)
+// triggeringWriter calls the webhook, or runs the Job, that stands in for a restart. That is done before it is
+// recorded, so a crash can repeat it but not lose it.
+type triggeringWriter struct {
+	*writer.Writer
+	webhook *alert.Endpoint
 }
 
-// observe tells of each hold in an Event, since there is no status to read it from.
-func (a *annotated) observe(w *workload.Workload, o outcome.Outcome, rules *reload.Rules) {
-	switch o.Reason {
-	case v1alpha1.ReasonForbidden, v1alpha1.ReasonRefused, v1alpha1.ReasonRetrying:
-		a.metrics.Count(w.Namespace, false)
-		a.Reporter.Event(w.Reference(), nil, true, v1alpha1.ReasonReloadFail, o.Message)
-	case v1alpha1.ReasonSourceMissing, v1alpha1.ReasonPaused, v1alpha1.ReasonFlapping,
-		v1alpha1.ReasonOnDelete, v1alpha1.ReasonPartitioned, v1alpha1.ReasonReverted:
-		a.Reporter.Event(w.Reference(), nil, !o.State.Ready(), o.Reason, o.Message)
-	case v1alpha1.ReasonDebouncing:
-		if rules.Debounce != reload.DefaultDebounce {
-			a.Reporter.Event(w.Reference(), nil, false, o.Reason, "its pause period of "+rules.Debounce.String()+" has begun: "+o.Message)
-		}
+func (t triggeringWriter) Edit(ctx context.Context, w *workload.Workload, edit *workload.Edit) (err error) {
+	switch {
+	case edit.Trigger == "":
+	case t.webhook != nil:
+		err = t.webhook.Post(ctx, "application/json", []byte(stakater.WebhookBody))
+	default:
+		err = t.RunAgain(ctx, w, edit.Trigger)
 	}
+	if err != nil {
+		return err
+	}
+	return t.Writer.Edit(ctx, w, edit)
 }

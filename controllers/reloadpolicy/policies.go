@@ -1,18 +1,25 @@
 package reloadpolicy
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/apimachinery/pkg/types"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/outcome"
-	"upkeep.dev/upkeep/controllers/internal/reload"
-	"upkeep.dev/upkeep/controllers/internal/target"
-	"upkeep.dev/upkeep/controllers/internal/workload"
+	"upkeep.dev/upkeep/controllers/internal/cluster"
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/engine"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/target"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/reload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
+	"upkeep.dev/upkeep/controllers/internal/report"
 )
 
 const (
@@ -20,31 +27,31 @@ const (
 	clusterKind    = "ClusterReloadPolicy"
 )
 
-// policy is a ReloadPolicy or a ClusterReloadPolicy. It is shared with the cache, so it is only read.
+// policy is a ReloadPolicy or a ClusterReloadPolicy. It is shared with the view, so it is only read.
 type policy struct {
 	metav1.Object
-	reload.Claim
+	reload.Contender
 	spec   *v1alpha1.ReloadPolicySpec
 	status *v1alpha1.TargetsStatus
-	// invalid says what is wrong with the namespace selector, which then matches nothing.
+	// invalid says what is wrong with the spec. A namespace selector that is wrong matches nothing.
 	invalid error
 }
 
 func newPolicy(
-	kind string, object metav1.Object, spec *v1alpha1.ReloadPolicySpec, status *v1alpha1.TargetsStatus, known []workload.Declared,
+	kind string, object metav1.Object, spec *v1alpha1.ReloadPolicySpec, status *v1alpha1.TargetsStatus, known []workload.Kind,
 ) *policy {
-	return &policy{Object: object, spec: spec, status: status, Claim: reload.Claim{
+	return &policy{Object: object, spec: spec, status: status, Contender: reload.Contender{
 		Policy:  outcome.Ref{Group: v1alpha1.GroupVersion.Group, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()},
 		Created: object.GetCreationTimestamp().Time,
 		Targets: target.Compile(spec.Targets, reload.Kinds, known),
 	}}
 }
 
-func namespaced(p *v1alpha1.ReloadPolicy, known []workload.Declared) *policy {
+func namespaced(p *v1alpha1.ReloadPolicy, known []workload.Kind) *policy {
 	return newPolicy(namespacedKind, p, &p.Spec, &p.Status, known)
 }
 
-func clusterWide(p *v1alpha1.ClusterReloadPolicy, known []workload.Declared) *policy {
+func clusterWide(p *v1alpha1.ClusterReloadPolicy, known []workload.Kind) *policy {
 	result := newPolicy(clusterKind, p, &p.Spec.ReloadPolicySpec, &p.Status, known)
 	var err error
 	if result.Namespaces, err = metav1.LabelSelectorAsSelector(&p.Spec.NamespaceSelector); err != nil {
@@ -53,36 +60,97 @@ func clusterWide(p *v1alpha1.ClusterReloadPolicy, known []workload.Declared) *po
 	return result
 }
 
-// policies returns all that can reach a namespace, or with "" all there are.
-func (r *reconciler) policies(ctx context.Context, namespace string) ([]*policy, error) {
-	var all []*policy
-	var local v1alpha1.ReloadPolicyList
-	if err := r.cache.List(ctx, &local, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
-		return nil, fmt.Errorf("listing ReloadPolicies: %w", err)
+// watchedPolicies returns all that can reach a namespace, or with "" all there are.
+func watchedPolicies(view *state.Cluster, namespace string) []*state.Object {
+	return append(view.List(kinds.ReloadPolicies, namespace), view.List(kinds.ClusterReloadPolicies, "")...)
+}
+
+// policiesReaching is watchedPolicies, ready for planning.
+func policiesReaching(view *state.Cluster, namespace string) (all []*policy) {
+	for _, o := range watchedPolicies(view, namespace) {
+		switch p := o.Policy.Object.(type) {
+		case *v1alpha1.ReloadPolicy:
+			all = append(all, namespaced(p, view.WorkloadKinds))
+		case *v1alpha1.ClusterReloadPolicy:
+			all = append(all, clusterWide(p, view.WorkloadKinds))
+		}
+		all[len(all)-1].invalid = cmp.Or(all[len(all)-1].invalid, o.Policy.Invalid)
 	}
-	for i := range local.Items {
-		all = append(all, namespaced(&local.Items[i], r.inventory.Kinds))
+	return all
+}
+
+// versionOf identifies some policies' specs, which together decide which of them governs a workload.
+func versionOf(all []*policy) string {
+	generations := map[types.UID]int64{}
+	for _, p := range all {
+		generations[p.GetUID()] = p.GetGeneration()
 	}
-	if !r.clusterWide {
-		return all, nil
-	}
-	var cluster v1alpha1.ClusterReloadPolicyList
-	if err := r.cache.List(ctx, &cluster, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, fmt.Errorf("listing ClusterReloadPolicies: %w", err)
-	}
-	for i := range cluster.Items {
-		all = append(all, clusterWide(&cluster.Items[i], r.inventory.Kinds))
-	}
-	return all, nil
+	return workload.Hash(generations)
 }
 
 // contenders are the policies that can govern: a dry run displaces no other, but is asked as if it did.
-func contenders(all []*policy, asking *policy) []*reload.Claim {
-	var claims []*reload.Claim
+func contenders(all []*policy, asking *policy) []*reload.Contender {
+	var found []*reload.Contender
 	for _, p := range all {
 		if !p.spec.DryRun || p == asking {
-			claims = append(claims, &p.Claim)
+			found = append(found, &p.Contender)
 		}
 	}
-	return claims
+	return found
+}
+
+// rules checks what the CRD's schema cannot.
+func (p *policy) rules() (*reload.Rules, error) {
+	if p.invalid != nil {
+		return nil, p.invalid
+	}
+	return reload.Compile(p.Policy.Kind, p, p.spec)
+}
+
+// forEngine gives a policy its planner. One that is wrong still governs, so that no other acts in its place.
+func (p *policy) forEngine(shared cluster.Shared, all []*policy, key reload.DigestKey) (*engine.Policy[reload.Memo], engine.Status) {
+	object, namespaceLabels := report.Policy(p.Policy.Kind, p), shared.State.NamespaceLabels
+	status := shared.StatusOf(p.Policy.Kind, p, p.status)
+	status.Targets, status.Done = p.Targets, outcome.Done.Because(v1alpha1.ReasonUpToDate, "all pods have the current config")
+	result := &engine.Policy[reload.Memo]{
+		Ref: p.Policy, Version: versionOf(all), Controls: p.spec.Controls,
+		Request: p.GetAnnotations()[v1alpha1.RequestedAtAnnotation], HandledRequest: p.status.LastHandledRequest,
+		Resumed: p.status.ObservedGeneration == p.GetGeneration(), Current: shared.IsCurrent(p.Policy.Kind, p),
+		Covers: func(w *workload.Workload) (int, bool) {
+			match, ok := p.Match(w, namespaceLabels)
+			return match.Rank, ok
+		},
+		OnEvent: func(w *workload.Workload, event rollout.Event) {
+			if event.Reason == v1alpha1.ReasonRestarted {
+				report.Restarts.Inc(object)
+			}
+			shared.Reporter.Event(object, w.Reference(), event.Warning, event.Reason, event.About(w))
+		},
+	}
+	rules, err := p.rules()
+	result.Watches = func(_ *workload.Workload, src *config.Source) bool {
+		return rules != nil && rules.Sources.Includes(src)
+	}
+	if err != nil {
+		status.Problem = new(outcome.Stalled.Because(v1alpha1.ReasonInvalidSpec, err.Error()))
+		result.Plan = func(rollout.View, *reload.Memo) rollout.Step {
+			return rollout.Step{Outcome: outcome.Held.Because(v1alpha1.ReasonInvalidSpec, "restarts are held until the policy is corrected")}
+		}
+		return result, status
+	}
+
+	planner, rivals := &reload.Planner{Rules: rules, Key: key, Catalog: shared.State}, contenders(all, p)
+	result.Limits = rules.Limits
+	result.Plan = func(view rollout.View, memo *reload.Memo) rollout.Step {
+		if governor := reload.Governor(view.Workload, rivals, namespaceLabels); governor != nil && governor != &p.Contender {
+			return superseded(governor, memo)
+		}
+		return planner.Plan(view, memo)
+	}
+	return result, status
+}
+
+func superseded(governor *reload.Contender, memo *reload.Memo) rollout.Step {
+	*memo = reload.Memo{} // It would be out of date by the time that it was needed.
+	return rollout.Step{Outcome: outcome.Noted.Because(v1alpha1.ReasonSuperseded, governor.Policy.String()+" governs it")}
 }

@@ -4,14 +4,15 @@ import (
 	"context"
 	"crypto/rand"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/fleet"
-	"upkeep.dev/upkeep/controllers/internal/inventory"
-	"upkeep.dev/upkeep/controllers/internal/outcome"
-	"upkeep.dev/upkeep/controllers/internal/reload"
-	"upkeep.dev/upkeep/controllers/internal/workload"
+	"upkeep.dev/upkeep/controllers/internal/cluster"
+	"upkeep.dev/upkeep/controllers/internal/cluster/store"
+	"upkeep.dev/upkeep/controllers/internal/engine"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 )
 
 // Previewer says what the controller would do with some policies, once their debounce has passed.
@@ -20,39 +21,40 @@ type Previewer struct {
 	// on trust, and only what changes between two calls of Preview counts.
 	KeyErr error
 
-	inventory *inventory.Inventory
-	key       reload.Key
-	policies  []*policy
-	memos     map[outcome.Ref]map[workload.Key]*reload.Memo
+	shared   cluster.Shared
+	key      reload.DigestKey
+	policies []*policy
+	memos    map[outcome.Ref]map[workload.Key]reload.Memo
 }
 
-// NewPreviewer takes all the policies that could govern the inventory's workloads.
+// NewPreviewer takes all the policies that could govern the workloads in view.
 func NewPreviewer(
-	ctx context.Context, reader client.Reader, inv *inventory.Inventory, systemNamespace string,
-	local []v1alpha1.ReloadPolicy, cluster []v1alpha1.ClusterReloadPolicy,
+	ctx context.Context, shared cluster.Shared, core corev1client.CoreV1Interface, systemNamespace string,
+	local []v1alpha1.ReloadPolicy, wide []v1alpha1.ClusterReloadPolicy,
 ) *Previewer {
-	p := &Previewer{inventory: inv, memos: map[outcome.Ref]map[workload.Key]*reload.Memo{}}
-	if p.key, p.KeyErr = readKey(ctx, reader, systemNamespace); p.KeyErr != nil {
-		p.key = reload.Key(rand.Text())
+	p := &Previewer{shared: shared, memos: map[outcome.Ref]map[workload.Key]reload.Memo{}}
+	if p.key, p.KeyErr = (&store.DigestKey{Core: core, Namespace: systemNamespace}).Read(ctx); p.KeyErr != nil {
+		p.key = reload.DigestKey(rand.Text())
 	}
 	for i := range local {
-		p.policies = append(p.policies, namespaced(local[i].DeepCopy(), inv.Kinds))
+		p.policies = append(p.policies, namespaced(local[i].DeepCopy(), shared.State.WorkloadKinds))
 	}
-	for i := range cluster {
-		p.policies = append(p.policies, clusterWide(cluster[i].DeepCopy(), inv.Kinds))
+	for i := range wide {
+		p.policies = append(p.policies, clusterWide(wide[i].DeepCopy(), shared.State.WorkloadKinds))
 	}
 	for _, each := range p.policies {
 		each.spec.Debounce = &v1alpha1.Duration{}
-		p.memos[each.Policy] = map[workload.Key]*reload.Memo{}
+		p.memos[each.Policy] = map[workload.Key]reload.Memo{}
 	}
 	return p
 }
 
-// Preview plans every policy against the inventory as it now is.
-func (p *Previewer) Preview(ctx context.Context) (map[outcome.Ref]fleet.Forecast, error) {
-	forecasts := map[outcome.Ref]fleet.Forecast{}
+// Preview plans every policy against the view as it now is.
+func (p *Previewer) Preview(ctx context.Context) (map[outcome.Ref]engine.Forecast, error) {
+	forecasts := map[outcome.Ref]engine.Forecast{}
 	for _, each := range p.policies {
-		forecast, err := fleet.Preview(ctx, p.inventory, fleetPolicy(each, p.policies, p.key, p.inventory, nil), p.memos[each.Policy])
+		policy, status := each.forEngine(p.shared, p.policies, p.key)
+		forecast, err := engine.Preview(ctx, p.shared.State, policy, status, p.memos[each.Policy], p.shared.Clock.Now())
 		if err != nil {
 			return nil, err
 		}
@@ -63,9 +65,9 @@ func (p *Previewer) Preview(ctx context.Context) (map[outcome.Ref]fleet.Forecast
 
 // Governor returns the policy that governs a workload and its spec, which is nil if there is none.
 func (p *Previewer) Governor(w *workload.Workload) (outcome.Ref, *v1alpha1.ReloadPolicySpec) {
-	governor := reload.Governor(w, contenders(p.policies, nil), p.inventory.NamespaceLabels)
+	governor := reload.Governor(w, contenders(p.policies, nil), p.shared.State.NamespaceLabels)
 	for _, each := range p.policies {
-		if governor == &each.Claim {
+		if governor == &each.Contender {
 			return each.Policy, each.spec
 		}
 	}

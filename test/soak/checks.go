@@ -17,19 +17,40 @@ import (
 	"upkeep.dev/upkeep/test/internal/nodesim"
 )
 
-// settle ends a round. Ready promises that the outcome is real, so most checks are made the moment that it is said.
+// settle ends a round. It waits for the outcome without prompting the manager, so a lost wake-up fails the run.
 func (s *soak) settle(ctx context.Context) error {
-	request := rand.Text()
+	if err := s.await(ctx, s.converged); err != nil {
+		return err
+	}
+	s.journal.logf("the cluster has converged")
+	return s.askForReady(ctx)
+}
+
+func (s *soak) converged(ctx context.Context) error {
+	var complaints []error
+	complain := func(format string, args ...any) { complaints = append(complaints, fmt.Errorf(format, args...)) }
+	err := errors.Join(s.allReady(ctx), s.checkTemplates(ctx, complain), s.checkPruned(ctx, complain), s.allRolledOut(ctx, complain))
+	return errors.Join(append(complaints, err)...)
+}
+
+// complainer is told of an outcome that Ready would rule out.
+type complainer = func(format string, args ...any)
+
+// askForReady waits as a pipeline does. Ready promises that the outcome is real, so most checks are made the moment
+// that it is said.
+func (s *soak) askForReady(ctx context.Context) error {
+	request, violate := rand.Text(), s.journal.violate
 	for _, policy := range s.policies() {
 		if err := merge(ctx, s.client, policy, `{"metadata": {"annotations": {%q: %q}}}`, v1alpha1.RequestedAtAnnotation, request); err != nil {
 			return err
 		}
 	}
-	if err := s.await(ctx, func(ctx context.Context) error { return s.allReady(ctx, request) }); err != nil {
+	if err := s.await(ctx, s.allReady); err != nil {
 		return err
 	}
 	s.journal.logf("all policies are Ready")
-	if err := errors.Join(s.checkTemplates(ctx), s.checkPruned(ctx), s.await(ctx, s.allRolledOut)); err != nil {
+	rolledOut := func(ctx context.Context) error { return s.allRolledOut(ctx, violate) }
+	if err := errors.Join(s.checkTemplates(ctx, violate), s.checkPruned(ctx, violate), s.await(ctx, rolledOut)); err != nil {
 		return err
 	}
 	s.checkRestarts()
@@ -40,7 +61,7 @@ func (s *soak) settle(ctx context.Context) error {
 	return s.journal.verdict()
 }
 
-func (s *soak) allReady(ctx context.Context, request string) error {
+func (s *soak) allReady(ctx context.Context) error {
 	for _, p := range s.patches {
 		if err := s.client.Get(ctx, client.ObjectKeyFromObject(p.object()), p.object()); p.leaving && !apierrors.IsNotFound(err) {
 			return errors.Join(fmt.Errorf("VolumePatch %s is not gone", keyOf(p.object())), err)
@@ -51,7 +72,7 @@ func (s *soak) allReady(ctx context.Context, request string) error {
 		if err != nil {
 			return err
 		}
-		if status.LastHandledRequest != request || status.ObservedGeneration != policy.GetGeneration() {
+		if status.LastHandledRequest != policy.GetAnnotations()[v1alpha1.RequestedAtAnnotation] || status.ObservedGeneration != policy.GetGeneration() {
 			return fmt.Errorf("%T %s has not answered", policy, keyOf(policy))
 		}
 		if !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady) {
@@ -74,7 +95,7 @@ func (s *soak) statusOf(ctx context.Context, policy client.Object) (v1alpha1.Pol
 	return common.Status, err
 }
 
-func (s *soak) checkTemplates(ctx context.Context) error {
+func (s *soak) checkTemplates(ctx context.Context, complain complainer) error {
 	for _, a := range s.apps {
 		live := a.workload()
 		*templateOf(live) = corev1.PodTemplateSpec{}
@@ -82,7 +103,7 @@ func (s *soak) checkTemplates(ctx context.Context) error {
 			return err
 		}
 		if err := s.compareVolumes(a, &templateOf(live).Spec); err != nil {
-			s.journal.violate("every VolumePatch is Ready, but %s is not as they say: %v", a, err)
+			complain("every VolumePatch is Ready, but %s is not as they say: %v", a, err)
 		}
 	}
 	return nil
@@ -96,16 +117,16 @@ func (s *soak) compareVolumes(a *app, pod *corev1.PodSpec) error {
 	return err
 }
 
-func (s *soak) checkPruned(ctx context.Context) error {
+func (s *soak) checkPruned(ctx context.Context, complain complainer) error {
 	leftovers, err := s.releases.leftovers(ctx)
 	if len(leftovers) > 0 {
-		s.journal.violate("the PruneSet is Ready, but has left %v", leftovers)
+		complain("the PruneSet is Ready, but has left %v", leftovers)
 	}
 	return err
 }
 
 // allRolledOut waits for the rollouts that are the owners' own. No pod may be stale meanwhile.
-func (s *soak) allRolledOut(ctx context.Context) error {
+func (s *soak) allRolledOut(ctx context.Context, complain complainer) error {
 	var pods corev1.PodList
 	if err := s.client.List(ctx, &pods); err != nil {
 		return err
@@ -119,7 +140,7 @@ func (s *soak) allRolledOut(ctx context.Context) error {
 			}
 			count++
 			if started, ok := nodesim.StartedWith(&pod); ok && a.stale(started) != "" {
-				s.journal.violate("stale pod %s though its policy is Ready: %s", keyOf(&pod), a.stale(started))
+				complain("stale pod %s though its policy is Ready: %s", keyOf(&pod), a.stale(started))
 			}
 			if !nodesim.IsReady(&pod) || pod.Spec.Containers[0].Image != a.imageName() || s.compareVolumes(a, &pod.Spec) != nil {
 				complaints = append(complaints, fmt.Errorf("pod %s is unready or of an old template", keyOf(&pod)))

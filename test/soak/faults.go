@@ -86,7 +86,9 @@ func (s *soak) restartAPIServer(ctx context.Context) error {
 	})
 }
 
-var watched = []string{"configmaps", "secrets", "deployments", "statefulsets", "daemonsets", "reloadpolicies", "volumepatches", "prunesets"}
+var watched = []string{
+	"configmaps", "secrets", "deployments", "statefulsets", "daemonsets", "replicasets", "pods", "reloadpolicies", "volumepatches", "prunesets",
+}
 
 func (s *soak) delayWatch(context.Context) error {
 	resource := pick(s.random, watched)

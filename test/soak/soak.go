@@ -96,7 +96,7 @@ func (s *soak) play(ctx context.Context) error {
 	for round := 1; s.journal.total(edits) < s.changes || s.journal.total(strikes) < s.faults; round++ {
 		s.journal.logf("round %d", round)
 		began := time.Now()
-		if err := s.round(ctx); err != nil {
+		if err := s.round(ctx, round); err != nil {
 			return fmt.Errorf("round %d: %w", round, err)
 		}
 		fmt.Printf("round %d took %.0fs; so far %d edits, %d faults, %d actions\n",
@@ -119,7 +119,7 @@ func (s *soak) warmUp(ctx context.Context) (int, error) {
 	return s.replicas.goroutines(ctx)
 }
 
-func (s *soak) round(ctx context.Context) error {
+func (s *soak) round(ctx context.Context, number int) error {
 	s.blind.Store(false)
 	// Some faults lie in wait for a request that never comes, so more are set than have to strike.
 	faultRate := 1.3 * float64(s.faults) / float64(s.changes)
@@ -139,6 +139,9 @@ func (s *soak) round(ctx context.Context) error {
 	}
 	if err := s.conclude(ctx, s.journal); err != nil {
 		return err
+	}
+	if number%3 == 0 {
+		return s.askForReady(ctx) // While work is still under way, which tests that Ready is not said early.
 	}
 	return s.settle(ctx)
 }

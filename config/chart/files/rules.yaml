@@ -519,6 +519,15 @@ upkeep-system:
   - get
 - apiGroups:
   - ""
+  resourceNames:
+  - upkeep-digest-key
+  resources:
+  - secrets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
   resources:
   - events
   verbs:

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 )
 
 const (

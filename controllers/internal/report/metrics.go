@@ -5,10 +5,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 )
 
 // Counter counts one kind of action, per policy.
@@ -72,8 +72,8 @@ func observe(policy *corev1.ObjectReference, status *v1alpha1.PolicyStatus) {
 }
 
 // Forget drops the series of a policy that is gone.
-func Forget(kind string, name types.NamespacedName) {
-	policy := prometheus.Labels{"kind": kind, "policy_namespace": name.Namespace, "policy": name.Name}
+func Forget(name outcome.Ref) {
+	policy := prometheus.Labels{"kind": name.Kind, "policy_namespace": name.Namespace, "policy": name.Name}
 	for _, vec := range []*prometheus.MetricVec{
 		objects.MetricVec, conditions.MetricVec, Restarts.vec.MetricVec, Deletions.vec.MetricVec, Patches.vec.MetricVec,
 	} {

@@ -2,17 +2,13 @@ package report
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
-	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 )
@@ -21,10 +17,10 @@ import (
 
 // Reporter is the one way in which controllers tell users what happened.
 type Reporter struct {
-	Client   client.Client
+	Writer   StatusWriter
 	Recorder events.EventRecorder
-	// Overhear, if set, is told of each Event too. It must not block.
-	Overhear func(regarding *corev1.ObjectReference, reason, note string)
+	// Subscriber, if set, is told of each Event too. It must not block.
+	Subscriber func(regarding *corev1.ObjectReference, reason, note string)
 }
 
 // Policy refers to a policy of the given kind as it was read.
@@ -48,8 +44,8 @@ func (r *Reporter) Event(regarding, related *corev1.ObjectReference, warning boo
 	}
 	note = truncate(note, maxNote)
 	r.Recorder.Eventf(regarding, related, eventType, reason, reason, "%s", note)
-	if r.Overhear != nil {
-		r.Overhear(regarding, reason, note)
+	if r.Subscriber != nil {
+		r.Subscriber(regarding, reason, note)
 	}
 }
 
@@ -58,30 +54,21 @@ type Status interface {
 	Common() *v1alpha1.PolicyStatus
 }
 
-// WriteStatus replaces a policy's status, unless it says the same already. It
-// fails with a conflict if the policy has changed since it was read, and
+// StatusWriter replaces a policy's status. It fails with a conflict if the policy has changed since it was read, and
 // otherwise advances policy.ResourceVersion.
+type StatusWriter interface {
+	ReplaceStatus(ctx context.Context, policy *corev1.ObjectReference, status Status) error
+}
+
+// WriteStatus replaces a policy's status, unless it says the same already.
 func (r *Reporter) WriteStatus(ctx context.Context, policy *corev1.ObjectReference, before, after Status) error {
 	observe(policy, after.Common())
 	if equality.Semantic.DeepEqual(before, after) {
 		return nil
 	}
-	patch, err := json.Marshal([]jsonpatch.Operation{
-		jsonpatch.NewOperation("replace", "/metadata/resourceVersion", policy.ResourceVersion),
-		jsonpatch.NewOperation("add", "/status", after),
-	})
-	if err != nil {
-		return fmt.Errorf("encoding status: %w", err)
-	}
-	// Only metadata comes back, so a spec that cannot be decoded still gets its status.
-	written := &metav1.PartialObjectMetadata{
-		TypeMeta:   metav1.TypeMeta{APIVersion: policy.APIVersion, Kind: policy.Kind},
-		ObjectMeta: metav1.ObjectMeta{Namespace: policy.Namespace, Name: policy.Name},
-	}
-	if err := r.Client.Status().Patch(ctx, written, client.RawPatch(types.JSONPatchType, patch)); err != nil {
+	if err := r.Writer.ReplaceStatus(ctx, policy, after); err != nil {
 		return fmt.Errorf("writing status: %w", err)
 	}
-	policy.ResourceVersion = written.ResourceVersion
 	r.announce(policy.DeepCopy(), before.Common().Conditions, after.Common().Conditions)
 	return nil
 }

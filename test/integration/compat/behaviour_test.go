@@ -200,13 +200,12 @@ var _ = Describe("Alerts", func() {
 		ns := running(annotated("web", ""))
 		policy := &v1alpha1.ReloadPolicy{ObjectMeta: ns.Meta("web")}
 		ns.Apply(harness.Policy("ReloadPolicy", "web", "targets: [{name: web}], debounce: 0s"))
-		for _, mode := range []string{"two", "three"} {
-			harness.AwaitReady(policy)
+		harness.AwaitReady(policy)
+		for i, mode := range []string{"two", "three"} {
 			ns.Apply(configMap("config", "MODE: "+mode))
 			Eventually(bodies).ShouldNot(BeEmpty())
+			harness.AwaitOutcome(policy, ns.SettledRollouts, Equal(rollouts{"web": i + 1}))
 		}
-		harness.AwaitReady(policy)
-		Expect(ns.Rollouts()).To(Equal(rollouts{"web": 2}))
 		Expect(harness.Manager.Stop()).To(Succeed())
 		Expect(harness.Manager.Log()).To(And(ContainSubstring("An alert is lost"), Not(ContainSubstring("hush-hush"))))
 	})

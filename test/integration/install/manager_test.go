@@ -109,6 +109,7 @@ var _ = Describe("The manager", func() {
 
 		late.MustKubectl("delete", "rolebinding", "manager")
 		Eventually(func() int { return strings.Count(m.Log(), "leaving out namespaces") }).Should(Equal(2))
+		harness.Reevaluate(firstPolicy)
 		harness.AwaitReady(firstPolicy)
 	})
 

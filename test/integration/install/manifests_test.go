@@ -29,7 +29,8 @@ func chart(values ...string) string {
 	GinkgoHelper()
 	manifests, err := tryChart(values...)
 	Expect(err).NotTo(HaveOccurred())
-	return manifests
+	// Helm says first that it has followed the link to the CRDs.
+	return manifests[strings.Index(manifests, "---\n"):]
 }
 
 // byIdentity indexes manifests, without what only Helm adds and the Namespace, which a chart cannot own.

@@ -79,8 +79,7 @@ var _ = Describe("plan", func() {
 		u.Apply(earlier)
 		Eventually(u.File).WithArguments("app=web", "/data/key").Should(ConsistOf("value"))
 		first := &v1alpha1.VolumePatch{ObjectMeta: u.Meta("first")}
-		harness.Settle(first)
-		Expect(first.Status.Targets).To(ContainElements(left))
+		Eventually(harness.Targets).WithArguments(first).Should(ContainElements(left))
 		u.Apply(files)
 		Expect(u.run("wait volumepatch second").must(1)).To(ContainSubstring(foreseen[1].Items[0].Message))
 	})

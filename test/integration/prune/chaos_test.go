@@ -59,7 +59,7 @@ var _ = DescribeTable("Seeded releases, rollbacks and crashes", func(seed uint64
 			a.apply(configMap("shared", version), configMap("only-"+version, version))
 		})
 		if steps.IntN(2) == 0 {
-			harness.Settle(a.set)
+			harness.Reevaluate(a.set)
 		}
 		locked(func() {
 			declared = version
@@ -85,7 +85,7 @@ var _ = DescribeTable("Seeded releases, rollbacks and crashes", func(seed uint64
 	}
 	release("final-" + versions[0])
 	locked(func() { calm = true })
-	Expect(a.rest()).To(HaveEach(BeElementOf("Protected", "InUse")))
+	a.expect(HaveEach(BeElementOf("Protected", "InUse")))
 	Expect(a.configMaps()).To(ConsistOf("protected", "used", "shared", "only-final-"+versions[0]))
 	locked(func() { Expect(len(deleted)).To(BeNumerically(">=", len(versions)), fmt.Sprint(deleted)) })
 },

@@ -88,20 +88,20 @@ var _ = Describe("A deletion", func() {
 		})
 		a.declare("2", "cm")
 		Eventually(done).Should(BeClosed())
-		Expect(a.rest()).To(BeEmpty())
+		a.expect(BeEmpty())
 		Expect(a.configMaps()).To(ConsistOf("new"))
 		Expect(a.saved()).To(ContainElement(HaveField("Name", "old")))
 
 		a.apply(configMap("old", "1"))
-		Expect(a.rest()).To(Equal(map[string]string{"ConfigMap/old": "Recreated"}))
+		a.expect(Equal(map[string]string{"ConfigMap/old": "Recreated"}))
 	},
 		Entry(nil, backingUp, false), Entry(nil, recording, false), Entry(nil, deleting, false),
 		Entry(nil, backingUp, true), Entry(nil, recording, true), Entry(nil, deleting, true),
 	)
 
-	It("waits while a read fails, and leaves no watch behind", func() {
+	It("waits while a read fails, and opens no watch of its own", func() {
 		var mended atomic.Bool
-		watches := a.Intercept(func(c harness.Call) int {
+		proxy := a.Intercept(func(c harness.Call) int {
 			if c.Is == "GET pods" && !mended.Load() {
 				return http.StatusInternalServerError
 			}
@@ -113,11 +113,11 @@ var _ = Describe("A deletion", func() {
 
 		mended.Store(true)
 		a.await("Ready", "Pruned")
-		Eventually(watches.Load).Should(BeEquivalentTo(3))
-		a.declare("2", "cm")
-		Eventually(watches.Load).Should(BeEquivalentTo(1))
-		a.MustKubectl("delete", "pruneset/shop")
-		Eventually(watches.Load).Should(BeZero())
+		watches := proxy.Watches.Load()
+		a.Apply(pruneSet("second", "selector: {matchLabels: {app: shop}}, kinds: [cm, secret, svc], version: 2"))
+		harness.AwaitReady(&v1alpha1.PruneSet{ObjectMeta: a.Meta("second")})
+		a.MustKubectl("delete", "prunesets", "--all")
+		Expect(proxy.Watches.Load()).To(Equal(watches))
 		Expect(a.configMaps()).To(ConsistOf("new"))
 		Expect(a.backups()).To(HaveLen(1))
 	})
@@ -182,7 +182,7 @@ var _ = Describe("A deletion", func() {
 		a.apply(object("v1", "Secret", "decoy", "", "", "labels: {upkeep.dev/backup: x}", `annotations: {upkeep.dev/expires-at: "2000-01-01T00:00:00Z"}`))
 		a.Apply(pruneSet("shop", "selector: {}, kinds: [cm, secret], version: 2, unlabelled: Delete, gracePeriod: 0s, backupTTL: 1h"))
 		a.await("Ready", "Pruned")
-		Expect(a.rest()).NotTo(HaveKey(HavePrefix("Secret/")))
+		a.expect(Not(HaveKey(HavePrefix("Secret/"))))
 		Expect(a.backups()).To(HaveLen(2))
 
 		a.MustKubectl("delete", "pruneset/shop")

@@ -77,7 +77,7 @@ var _ = Describe("Kinds", func() {
 		a.apply(object(group+"/v1", "Widget", "user", "", "spec: {pods: {spec: {"+podSpec("old")+"}}}"))
 		harness.RestartManager("--workload-kind=widgets."+group+"=spec.pods", "--workload-kind=absent.example.com=spec.template")
 		a.declare("2", "cm")
-		Expect(a.rest()).To(Equal(map[string]string{"ConfigMap/old": "InUse"}))
+		a.expect(Equal(map[string]string{"ConfigMap/old": "InUse"}))
 		a.MustKubectl("delete", "widgets."+group, "user")
 		Eventually(a.configMaps).Should(ConsistOf("new"))
 	})

@@ -56,7 +56,7 @@ var _ = Describe("The manual's recipe", func() {
 				}
 			}
 		}
-		Expect(a.rest()).To(And(HaveLen(2), HaveEach("InUse")))
+		a.expect(And(HaveLen(2), HaveEach("InUse")))
 		Expect(a.set.Status.Objects).To(HaveEach(HaveField("Message", ContainSubstring("rollback history of Deployment/web"))))
 
 		for typo, reason := range map[string]string{"100": "CurrentVersionMissing", "9": "VersionMismatch"} {
@@ -82,6 +82,6 @@ var _ = Describe("The manual's recipe", func() {
 
 		Expect(a.Helm("rollback", "shop", "3")).Error().NotTo(HaveOccurred())
 		serves("three")
-		Expect(a.rest()).To(And(HaveLen(1), HaveEach("InUse")))
+		a.expect(And(HaveLen(1), HaveEach("InUse")))
 	})
 })

@@ -24,7 +24,7 @@ var _ = Describe("A PruneSet", func() {
 
 		a.MustKubectl("wait", "--for=condition=Ready", "pruneset/shop", "--timeout=2m")
 		Expect(a.MustKubectl("get", "services", "-o=jsonpath={.items[*].metadata.name}")).To(Equal("my-api2 my-api3 other"))
-		Expect(a.rest()).To(Equal(map[string]string{"Service/my-api3": "Newer", "Service/other": "Unlabelled"}))
+		a.expect(Equal(map[string]string{"Service/my-api3": "Newer", "Service/other": "Unlabelled"}))
 		Expect(a.backups()).To(HaveLen(1))
 		elsewhere.MustKubectl("get", "service/my-api1")
 		Eventually(harness.Events).WithArguments(a.set).Should(ContainElement(And(
@@ -40,7 +40,7 @@ var _ = Describe("A PruneSet", func() {
 
 		harness.RestartManager()
 		a.apply(configMap("old", "1"))
-		Expect(a.rest()).To(Equal(map[string]string{"ConfigMap/old": "Recreated"}))
+		a.expect(Equal(map[string]string{"ConfigMap/old": "Recreated"}))
 	})
 
 	It("deletes nothing for a typo, and names the versions seen", func() {
@@ -71,7 +71,7 @@ var _ = Describe("A PruneSet", func() {
 	It("orders commit hashes by when they appeared, even unseen", func() {
 		a.apply(configMap("first", "f00d"), configMap("second", "beef"))
 		a.declare("beef", "cm")
-		Expect(a.rest()).To(BeEmpty())
+		a.expect(BeEmpty())
 		Expect(a.configMaps()).To(ConsistOf("second"))
 
 		harness.Manager.Kill()
@@ -81,7 +81,7 @@ var _ = Describe("A PruneSet", func() {
 		a.declare("abba", "cm")
 		a.apply(configMap("fifth", "dead"))
 		Expect(harness.Manager.Start()).To(Succeed())
-		Expect(a.rest()).To(Equal(map[string]string{"ConfigMap/fifth": "Newer"}))
+		a.expect(Equal(map[string]string{"ConfigMap/fifth": "Newer"}))
 		Expect(a.configMaps()).To(ConsistOf("fourth", "fifth"))
 	})
 
@@ -95,13 +95,13 @@ var _ = Describe("A PruneSet", func() {
 		a.await("Reconciling", "CurrentVersionMissing")
 
 		a.declare("3", "cm, pvc", "keep: 1")
-		Expect(a.rest()).To(Equal(map[string]string{
+		a.expect(Equal(map[string]string{
 			"ConfigMap/two": "Retained", "ConfigMap/helm": "Protected", "ConfigMap/ours": "Protected",
 			"ConfigMap/bare": "Unlabelled", "PersistentVolumeClaim/data": "HoldsData",
 		}))
 
 		a.declare("3", "cm, pvc", "unlabelled: Delete", "deleteClaims: true", "ignoreKeepMarkers: [helm.sh/resource-policy]")
-		Expect(a.rest()).To(Equal(map[string]string{"ConfigMap/ours": "Protected"}))
+		a.expect(Equal(map[string]string{"ConfigMap/ours": "Protected"}))
 		Expect(a.names("cm,pvc")).To(ConsistOf("three", "ours"))
 	})
 
@@ -110,7 +110,7 @@ var _ = Describe("A PruneSet", func() {
 		a.declare("2", "cm", "gracePeriod: 1h")
 		deadline := a.await("Reconciling", "GracePeriod")
 		harness.RestartManager()
-		harness.Settle(a.set)
+		harness.Reevaluate(a.set)
 		Expect(a.await("Reconciling", "GracePeriod")).To(Equal(deadline))
 		Expect(a.set.Status.Plan.Deletions).To(BeEquivalentTo(1))
 		Expect(a.configMaps()).To(HaveLen(2))
@@ -137,7 +137,7 @@ var _ = Describe("A PruneSet", func() {
 
 		a.apply(configMap("c", "1"))
 		a.MustKubectl("annotate", "pruneset/shop", "upkeep.dev/approve="+stale)
-		harness.Settle(a.set)
+		harness.Reevaluate(a.set)
 		Expect(a.await("Stalled", "ApprovalRequired")).To(ContainSubstring(a.set.Status.Plan.ID))
 		Expect(a.configMaps()).To(HaveLen(4))
 
@@ -148,7 +148,7 @@ var _ = Describe("A PruneSet", func() {
 	DescribeTable("only reports", func(setting, reason string) {
 		a.apply(configMap("old", "1"), configMap("new", "2"))
 		a.declare("2", "cm", setting)
-		Expect(a.rest()).To(Equal(map[string]string{"ConfigMap/old": reason}))
+		a.expect(Equal(map[string]string{"ConfigMap/old": reason}))
 		a.await("Ready", reason)
 		Expect(a.configMaps()).To(HaveLen(2))
 		Expect(a.backups()).To(BeEmpty())
@@ -173,7 +173,7 @@ var _ = Describe("A PruneSet", func() {
 		other := `selector: {matchLabels: {app: shop}}, kinds: [configmaps], version: 1`
 		a.Apply(pruneSet("other", other))
 		a.declare("2", "cm")
-		Expect(a.rest()).To(Equal(map[string]string{"ConfigMap/old": "Shared"}))
+		a.expect(Equal(map[string]string{"ConfigMap/old": "Shared"}))
 
 		a.Apply(pruneSet("other", other+", dryRun: true"))
 		Eventually(a.configMaps).Should(ConsistOf("new"))

@@ -50,11 +50,16 @@ func (a app) await(conditionType, reason string) string {
 	return harness.AwaitCondition(a.set, conditionType, metav1.ConditionTrue, reason).Message
 }
 
-// rest waits until the PruneSet has done all that it will, and returns the reason for each object that it keeps.
-func (a app) rest() map[string]string {
+// rest waits for Ready, after an edit of the PruneSet or while it is not Ready.
+func (a app) rest() {
 	GinkgoHelper()
 	harness.AwaitReady(a.set)
-	return a.reasons()
+}
+
+// expect waits until the PruneSet is Ready with the wanted reason for each object that it keeps, and shows that it stays so.
+func (a app) expect(want OmegaMatcher) {
+	GinkgoHelper()
+	harness.AwaitOutcome(a.set, a.reasons, want)
 }
 
 // reasons reads the PruneSet without waking it.

@@ -24,7 +24,7 @@ var _ = Describe("What is in use", func() {
 		a.Hold()
 		a.apply(object(apiVersion, kind, name, "", body))
 		a.declare("2", "cm")
-		Expect(a.rest()).To(Equal(map[string]string{"ConfigMap/old": "InUse"}))
+		a.expect(Equal(map[string]string{"ConfigMap/old": "InUse"}))
 		Expect(a.set.Status.Objects[0].Message).To(ContainSubstring(kind + "/" + name))
 
 		a.MustKubectl("delete", kind, name, "--wait=false")
@@ -51,7 +51,7 @@ var _ = Describe("What is in use", func() {
 			object("rbac.authorization.k8s.io/v1", "RoleBinding", "robot", "", "roleRef: {kind: Role, name: none}, subjects: [{kind: ServiceAccount, name: robot}]"))
 		Eventually(a.Env).WithArguments("run=db", "key").Should(ConsistOf("value of new"))
 		a.declare("2", "cm, secret, sa")
-		Expect(a.rest()).To(And(HaveLen(4), HaveEach("InUse")))
+		a.expect(And(HaveLen(4), HaveEach("InUse")))
 	})
 
 	It("goes after the old workload's pods", func() {
@@ -72,7 +72,7 @@ var _ = Describe("What is in use", func() {
 		a.apply(deployment("old", "1", "old"), object("v1", "Service", "web", "2", "spec: {selector: {tier: web}, ports: [{port: 80}]}"))
 		a.AwaitPods("run=old", 1)
 		a.declare("2", "cm, deploy, svc")
-		Expect(a.rest()).To(Equal(map[string]string{"Deployment/old": "InUse", "ConfigMap/old": "InUse"}))
+		a.expect(Equal(map[string]string{"Deployment/old": "InUse", "ConfigMap/old": "InUse"}))
 
 		a.apply(deployment("unselected", "", "new"))
 		Eventually(a.names).WithArguments("cm,deploy").Should(ConsistOf("new"))
@@ -81,14 +81,14 @@ var _ = Describe("What is in use", func() {
 	It("includes what only inherits a label", func() {
 		a.apply(object("v1", "Service", "web", "1", "spec: {selector: {tier: web}, ports: [{port: 80}]}", `annotations: {upkeep.dev/keep: "true"}`))
 		a.declare("2", "cm, svc, ep, endpointslices")
-		Eventually(a.rest).Should(And(HaveLen(3), HaveKeyWithValue("Endpoints/web", "Owned"), HaveKeyWithValue(HavePrefix("EndpointSlice/"), "Owned")))
+		a.expect(And(HaveLen(3), HaveKeyWithValue("Endpoints/web", "Owned"), HaveKeyWithValue(HavePrefix("EndpointSlice/"), "Owned")))
 	})
 
 	It("costs no request to keep, whatever else changes", func() {
 		a.apply(deployment("web", "2", "old"))
 		a.AwaitPods("run=web", 1)
 		a.declare("2", "cm, secret, deploy")
-		Expect(a.rest()).To(HaveLen(1))
+		a.expect(HaveLen(1))
 		mine := func(record func() []cluster.Request) func() int {
 			return func() (count int) {
 				for _, request := range record() {
@@ -108,7 +108,12 @@ var _ = Describe("What is in use", func() {
 
 		version := a.set.ResourceVersion
 		harness.RestartManager()
-		Eventually(requests).ShouldNot(BeZero())
+		// Once it has answered another PruneSet, the new manager has long planned this one.
+		other := newApp()
+		other.apply(deployment("web", "2", "old"), configMap("old", "1"))
+		other.declare("2", "cm, secret, deploy")
+		other.rest()
 		Consistently(func() string { a.reasons(); return a.set.ResourceVersion }).Should(Equal(version))
+		Expect(requests()).To(BeZero())
 	})
 })

@@ -5,6 +5,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 
 	"upkeep.dev/upkeep/test/internal/harness"
 )
@@ -40,21 +41,21 @@ var _ = Describe("No restart is missed", func() {
 		a := newApp()
 		a.Run(sources("one", "AA==", "one"), consumers()...)
 		a.declare("")
-		Expect(a.rest()).To(BeEmpty())
+		a.expect(BeEmpty())
 
 		a.Apply(sources("two", "AQ==", "one"))
 		want := rollouts{}
 		for _, w := range consumers() {
 			want[w.Name] = 1
 		}
-		Expect(a.rest()).To(Equal(want))
+		a.expect(Equal(want))
 		Expect(a.File("app=sub-path", "/v")).To(ConsistOf("two"))
 
 		a.Apply(sources("two", "AQ==", "two"))
 		for _, whole := range []string{"env-from", "volume", "sub-path-expr", "projected", "init-volume", "sidecar"} {
 			want[whole] = 2
 		}
-		Expect(a.rest()).To(Equal(want))
+		a.expect(Equal(want))
 	})
 
 	It("leaves to the kubelet what it can refresh, under RestartRequired", func() {
@@ -67,11 +68,11 @@ var _ = Describe("No restart is missed", func() {
 		a.MustKubectl("delete", "configmap", "frozen")
 		a.Apply(documents(sources("two", "AQ==", "one"), frozen("two")))
 		want := rollouts{"env": 1, "env-from": 1, "sub-path": 1, "sub-path-expr": 1, "init-env": 1, "init-volume": 1, "frozen": 1}
-		Expect(a.rest()).To(Equal(want))
+		a.expect(Equal(want))
 
 		By("restarting nothing for a change of mode")
 		a.declare("when: AnyChange")
-		Expect(a.rest()).To(Equal(want))
+		a.expect(Equal(want))
 	})
 
 	It("catches up on changes made while the manager was down, once", func() {
@@ -80,10 +81,10 @@ var _ = Describe("No restart is missed", func() {
 			a.set("two")
 			a.set("three")
 		})
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
 		for _, name := range []string{"web", "db", "agent", "bare"} {
-			Expect(a.modes(name)).To(HaveEach("three"), name)
+			Eventually(a.modes).WithArguments(name).Should(HaveEach("three"), name)
 		}
+		a.expect(Equal(rollouts{"web": 1}))
 		Eventually(harness.Notes).WithArguments(a.policy).Should(ContainElement("Restarted: Deployment/web: restarted for the change of ConfigMap/config"))
 	})
 
@@ -92,23 +93,23 @@ var _ = Describe("No restart is missed", func() {
 		a.MustKubectl("delete", "configmap", "config")
 		Expect(a.await("Reconciling", "SourceMissing")).To(ContainSubstring("ConfigMap/config does not exist"))
 		a.set("one")
-		Expect(a.rest()).To(BeEmpty())
+		a.expect(BeEmpty())
 
 		a.MustKubectl("delete", "configmap", "config")
 		a.Apply(configMap("config", "OTHER: x"))
 		Eventually(a.reasons).Should(Equal(reasons{"web": "UpToDate", "key": "SourceMissing"}))
 		Expect(harness.Targets(a.policy)["key"].Message).To(ContainSubstring(`has no key "MODE"`))
 		a.Apply(configMap("config", "OTHER: x, MODE: two"))
-		Expect(a.rest()).To(HaveKeyWithValue("key", 1))
+		a.expect(HaveKeyWithValue("key", 1))
 		Expect(a.modes("key")).To(ConsistOf("two"))
 	})
 
 	It("restarts when an optional source appears and when it goes", func() {
 		a := governed("", workload{Name: "web", Container: "envFrom: [{secretRef: {name: extra, optional: true}}]"})
 		a.Apply(secret("extra", "MODE: extra"))
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 		a.MustKubectl("delete", "secret", "extra")
-		Expect(a.rest()).To(Equal(rollouts{"web": 2}))
+		a.expect(Equal(rollouts{"web": 2}))
 	})
 
 	It("follows discover, include and exclude", func() {
@@ -123,10 +124,11 @@ var _ = Describe("No restart is missed", func() {
 		a.declare("sources: {discover: Secrets, exclude: [{kind: secret, name: token}]}")
 		a.rest()
 		a.Apply(data("two"))
-		Expect(a.rest()).To(Equal(rollouts{"by-secret": 1}))
+		a.expect(Equal(rollouts{"by-secret": 1}))
 
 		a.declare("targets: [{name: by-config}], sources: {discover: None, include: [{kind: cm, name: flags}, {kind: ConfigMap, selector: {matchLabels: {plugin: 'yes'}}}]}")
-		Expect(a.rest()).To(Equal(rollouts{"by-secret": 1}), "an absent include holds nothing, and a new one is no change")
+		By("taking an absent include to hold nothing, and a new one for no change")
+		a.expect(Equal(rollouts{"by-secret": 1}))
 		for i, change := range []func(){
 			func() { a.Apply(configMap("flags", "a: one")) },
 			func() { a.Apply(configMap("flags", "a: two")) },
@@ -136,7 +138,7 @@ var _ = Describe("No restart is missed", func() {
 			func() { a.MustKubectl("delete", "configmap", "p") },
 		} {
 			change()
-			Expect(a.rest()).To(HaveKeyWithValue("by-config", i+1))
+			a.expect(HaveKeyWithValue("by-config", i+1))
 		}
 	})
 
@@ -148,7 +150,7 @@ var _ = Describe("No restart is missed", func() {
 			a.Run("", web, late)
 			a.set("two")
 		})
-		Expect(a.rest()).To(Equal(rollouts{"web": 2, "late": 2}))
+		a.expect(Equal(rollouts{"web": 2, "late": 2}))
 		Expect(append(a.modes("web"), a.modes("late")...)).To(ConsistOf("two", "two"))
 	})
 
@@ -165,17 +167,20 @@ var _ = Describe("No restart is missed", func() {
 			nextSecond()
 			a.set("two")
 		})
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 		Expect(append(a.modes("web"), a.modes("db")...)).To(ConsistOf("two", "two"))
 		Expect(a.PodUIDs("app=other")).To(Equal(before))
 	})
 
 	It("delivers the last value of a source that flaps", func() {
 		a := governed("", readingAs("Deployment", "web", "replicas: 0"))
-		for i := range 11 {
+		template := func() corev1.PodTemplateSpec { return a.Deployment("web").Spec.Template }
+		for i := range 10 {
+			before := template()
 			a.set(fmt.Sprint("v", i))
-			harness.Settle(a.policy)
+			Eventually(template).ShouldNot(Equal(before))
 		}
+		a.set("v10")
 		a.await("Reconciling", "Flapping")
 		a.set("last")
 		Expect(a.Rollouts()["web"]).To(BeNumerically("<=", 10))
@@ -197,12 +202,12 @@ var _ = Describe("No restart is missed", func() {
 			Should(MatchRegexp(`"SecretProviderClass/vault/\*":"[^"]{2,}"`))
 
 		a.Apply(status("first", "v2"))
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 		a.Apply(documents(status("second", "v2"), status("new", "leased-to-this-pod")))
 		a.MustKubectl("delete", "secretproviderclasspodstatus", "first-vault", "second-vault")
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 
 		whileDown(func() { a.Apply(status("new", "v3")) })
-		Eventually(a.rest).Should(Equal(rollouts{"web": 2}))
+		a.expect(Equal(rollouts{"web": 2}))
 	})
 })

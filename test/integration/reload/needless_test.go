@@ -22,11 +22,11 @@ var _ = Describe("No restart is needless", func() {
 		a.MustKubectl("annotate", "configmap", "config", "note=b")
 		Expect(a.Pipe("---\n"+configMap("config", "MODE: one"), "replace", "--force", "-f-")).Error().NotTo(HaveOccurred())
 		a.Apply(secret("spare", "a: b"))
-		Expect(a.rest()).To(BeEmpty())
+		a.expect(BeEmpty())
 
 		a.MustKubectl("delete", "reloadpolicy", "app")
 		a.declare("")
-		Expect(a.rest()).To(BeEmpty())
+		a.expect(BeEmpty())
 	})
 
 	It("ignores a new workload, whether its source comes before or after it", func() {
@@ -35,7 +35,7 @@ var _ = Describe("No restart is needless", func() {
 		a.Apply(workload{Name: "before", Container: "envFrom: [{secretRef: {name: late}}]"}.String())
 		a.await("Reconciling", "SourceMissing")
 		a.Apply(secret("late", "a: b"))
-		Expect(a.rest()).To(BeEmpty())
+		a.expect(BeEmpty())
 	})
 
 	It("ignores a change that is undone within the debounce, and rolls once for several", func() {
@@ -49,11 +49,11 @@ var _ = Describe("No restart is needless", func() {
 		a.Apply(both("two"))
 		a.await("Reconciling", "Debouncing")
 		a.Apply(both("one"))
-		Expect(a.rest()).To(BeEmpty())
+		a.expect(BeEmpty())
 
 		a.declare("debounce: 3s")
 		a.Apply(both("three"))
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 	})
 
 	DescribeTable("rolls once for a source and then the template in one apply", func(flags ...string) {
@@ -67,15 +67,15 @@ var _ = Describe("No restart is needless", func() {
 		a.Apply(documents(configMap("config", "MODE: two"), web.String()), flags...)
 		a.await("Reconciling", "Rolling")
 		a.Release()
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 		Expect(a.modes("web")).To(ConsistOf("two"))
 
 		By("taking the same manifests again after a restart of ours")
 		a.declare("")
 		a.Apply(configMap("config", "MODE: three"), flags...)
-		a.rest()
+		a.expect(Equal(rollouts{"web": 2}))
 		a.Apply(web.String(), flags...)
-		Expect(a.rest()).To(Equal(rollouts{"web": 2}))
+		a.expect(Equal(rollouts{"web": 2}))
 	}, Entry("client-side"), Entry("server-side", "--server-side"))
 
 	It("rolls once for a helm upgrade of a ConfigMap and the image, and never conflicts", func() {
@@ -89,11 +89,11 @@ var _ = Describe("No restart is needless", func() {
 		a.declare("debounce: 3s")
 		a.rest()
 		upgrade("two", "app")
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 		upgrade("three", "app2")
-		Expect(a.rest()).To(Equal(rollouts{"web": 2}))
+		a.expect(Equal(rollouts{"web": 2}))
 		upgrade("three", "app2")
-		Expect(a.rest()).To(Equal(rollouts{"web": 2}))
+		a.expect(Equal(rollouts{"web": 2}))
 		Expect(a.modes("web")).To(ConsistOf("three"))
 	})
 
@@ -105,19 +105,19 @@ var _ = Describe("No restart is needless", func() {
 			a.MustKubectl("rollout", "restart", "deployment/web")
 			a.MustKubectl("rollout", "status", "deployment/web")
 		})
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 	})
 
 	DescribeTable("adds no rollout to one that takes our annotation off", func(strip func(app)) {
 		a := governed("", reading("web"))
 		a.set("two")
-		a.rest()
+		a.expect(Equal(rollouts{"web": 1}))
 		strip(a)
-		Expect(a.rest()).To(Equal(rollouts{"web": 2}))
+		a.expect(Equal(rollouts{"web": 2}))
 		Expect(a.Deployment("web").Spec.Template.Annotations).To(BeEmpty())
 
 		a.set("three")
-		Expect(a.rest()).To(Equal(rollouts{"web": 3}))
+		a.expect(Equal(rollouts{"web": 3}))
 		Expect(a.modes("web")).To(ConsistOf("three"))
 	},
 		Entry("kubectl replace", func(a app) {
@@ -141,17 +141,17 @@ var _ = Describe("No restart is needless", func() {
 	It("restarts nothing when the key is lost or the record is of another version, and says so", func() {
 		a := governed("", reading("web"))
 		whileDown(func() { a.MustKubectl("delete", "secret", "upkeep-digest-key", "--namespace", cluster.SystemNamespace) })
-		Expect(a.rest()).To(BeEmpty())
+		a.expect(BeEmpty())
 		Expect(a.await("Ready", "Rebaselined")).To(ContainSubstring("taken on trust"))
 		Eventually(harness.Notes).WithArguments(a.policy).Should(ContainElement(HavePrefix("Rebaselined")))
 
 		a.set("two")
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 		a.await("Ready", "UpToDate")
 		whileDown(func() {
 			a.MustKubectl("annotate", "deployment", "web", "--overwrite", `upkeep.dev/reload-record={"v":99}`)
 		})
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 		a.await("Ready", "Rebaselined")
 	})
 
@@ -162,7 +162,7 @@ var _ = Describe("No restart is needless", func() {
 		a.declare("")
 		a.rest()
 		a.Apply(secret("db", "password: "+value))
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 		sum := sha256.Sum256([]byte(value))
 		shown := a.MustKubectl("get", "deployments,replicasets,reloadpolicies,events", "-o=yaml") + harness.Manager.Log()
 		for _, form := range []string{value, base64.StdEncoding.EncodeToString([]byte(value)), hex.EncodeToString(sum[:6]), base64.RawURLEncoding.EncodeToString(sum[:6])} {
@@ -174,7 +174,7 @@ var _ = Describe("No restart is needless", func() {
 		a := governed("", reading("web"))
 		a.Apply(harness.Policy("ReloadPolicy", "absent", "targets: [{name: absent}]"))
 		a.MustKubectl("wait", "--for=condition=Reconciling", "reloadpolicy/absent")
-		harness.Settle(a.policy)
+		harness.Reevaluate(a.policy)
 		time.Sleep(time.Second) // The audit log has a request a little after its effect shows.
 		requests := harness.RecordRequests()
 		a.Run(documents(configMap("unrelated", "a: b"), secret("unrelated", "a: b")))

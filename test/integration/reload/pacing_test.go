@@ -31,7 +31,7 @@ var _ = Describe("Pacing", func() {
 		Eventually(restarted).WithArguments(a).Should(Equal(firstFive))
 		By("keeping the slots through kill -9")
 		whileDown(func() {})
-		harness.Settle(a.policy)
+		harness.Reevaluate(a.policy)
 		Expect(a.policy.Status.Counts.Reasons).To(Equal(map[string]int64{"Rolling": 5, "WaitingForSlot": 25}))
 		a.Release()
 		Eventually(func() int64 {
@@ -46,16 +46,16 @@ var _ = Describe("Pacing", func() {
 		Expect(a.await("Stalled", "RolloutFailed")).To(MatchRegexp(`Deployment/w0[0-4]: .*Secret/shared`))
 		By("keeping the halt through kill -9")
 		whileDown(func() { a.declare("") })
-		harness.Settle(a.policy)
+		harness.Reevaluate(a.policy)
 		Expect(a.policy.Status.Counts.Reasons).To(HaveKeyWithValue("Halted", BeEquivalentTo(25)))
 		Expect(a.Env("", "MODE")).To(WithTransform(func(modes []string) []string {
 			return slices.DeleteFunc(modes, func(mode string) bool { return mode != "broken" })
 		}, HaveLen(5)))
 
 		a.Apply(secret("shared", "MODE: three"))
-		after := a.rest()
+		a.rest()
 		Expect(a.Env("", "MODE")).To(And(HaveLen(30), HaveEach("three")))
-		Expect(after).To(And(HaveKeyWithValue("w04", 3), HaveKeyWithValue("w05", 2)))
+		Expect(a.Rollouts()).To(And(HaveKeyWithValue("w04", 3), HaveKeyWithValue("w05", 2)))
 	})
 
 	It("starts in the order of the targets, halts only the same change, and goes on when the failed workload recovers", func() {
@@ -71,7 +71,7 @@ var _ = Describe("Pacing", func() {
 		a.Apply(secret("other", "a: b"))
 		Eventually(a.reasons).Should(Equal(reasons{"z": "RolloutFailed", "a": "Halted", "other": "Rolling"}))
 		a.Release()
-		Expect(a.rest()).To(Equal(rollouts{"a": 1, "z": 1, "other": 1}))
+		a.expect(Equal(rollouts{"a": 1, "z": 1, "other": 1}))
 	})
 
 	It("goes on past a failure with Continue", func() {
@@ -93,7 +93,7 @@ var _ = Describe("Pacing", func() {
 		sick.Image = "broken"
 		a := governed("rollout: {maxConcurrent: 1}", readingAs("Deployment", "b-empty", "replicas: 0"), reading("c-well"))
 		a.Apply(sick.String())
-		harness.AwaitReady(a.policy)
+		Eventually(a.reasons).Should(HaveKeyWithValue("a-sick", "UpToDate"))
 		a.set("two")
 		Eventually(a.modes).WithArguments("c-well").Should(ConsistOf("two"))
 		a.declare("rollout: {maxConcurrent: 1, timeout: 1s}")
@@ -108,7 +108,7 @@ var _ = Describe("Pacing", func() {
 		Eventually(a.modes).WithArguments("b").Should(ConsistOf("two"))
 		Expect(a.await("Stalled", "Refused")).To(ContainSubstring("guarded"))
 		lift()
-		Expect(a.rest()).To(Equal(rollouts{"a-locked": 1, "b": 1}))
+		a.expect(Equal(rollouts{"a-locked": 1, "b": 1}))
 	})
 
 	It("waits for a window without blocking deploy tools", func() {
@@ -121,18 +121,17 @@ var _ = Describe("Pacing", func() {
 		Expect(a.await("Ready", "WaitingForWindow")).To(ContainSubstring("+09:00"))
 		Expect(a.Rollouts()).To(BeEmpty())
 		a.declare(window(tokyo.Add(-time.Minute)))
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 	})
 
 	It("reports a paused Deployment, leaves it paused, and restarts it on resume", func() {
 		a := governed("", reading("web"))
 		a.MustKubectl("rollout", "pause", "deployment/web")
-		harness.AwaitReady(a.policy)
 		a.set("two")
 		a.await("Stalled", "Paused")
 		Expect(a.Deployment("web").Spec.Paused).To(BeTrue())
 		a.MustKubectl("rollout", "resume", "deployment/web")
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 	})
 
 	It("restarts again when the restart is stripped before the old pods have gone, then gives up and names the other writer", func() {

@@ -29,7 +29,7 @@ var _ = Describe("Replacing pods", func() {
 		Eventually(a.modes).WithArguments("bare").Should(ConsistOf("two", "one", "one", "foreign"))
 		Eventually(harness.Notes).WithArguments(a.policy).Should(ContainElement(HavePrefix("PodEvicted: ReplicaSet/bare")))
 		whileDown(func() {})
-		harness.Settle(a.policy)
+		harness.Reevaluate(a.policy)
 		Consistently(a.modes).WithArguments("bare").Should(ConsistOf("two", "one", "one", "foreign"))
 		Expect(a.await("Reconciling", "Evicting")).To(ContainSubstring("2 of 3 pods still to replace"))
 		replacement := a.PodUIDs("app=bare")
@@ -42,8 +42,8 @@ var _ = Describe("Replacing pods", func() {
 	It("never writes the template with strategy Evict", func() {
 		a := governed("strategy: Evict", readingAs("Deployment", "web", "replicas: 2"))
 		a.set("two")
-		Expect(a.rest()).To(BeEmpty())
-		Expect(a.modes("web")).To(ConsistOf("two", "two"))
+		Eventually(a.modes).WithArguments("web").Should(ConsistOf("two", "two"))
+		a.expect(BeEmpty())
 	})
 
 	It("only reports OnDelete until told to evict", func() {

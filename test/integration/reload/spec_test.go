@@ -13,11 +13,12 @@ var _ = Describe("The spec", func() {
 	It("does on resume what became due while it was suspended", func() {
 		a := governed("suspend: true", reading("web"))
 		a.set("two")
-		Expect(a.rest()).To(BeEmpty())
+		Eventually(a.reasons).Should(Equal(reasons{"web": "Suspended"}))
+		a.expect(BeEmpty())
 		Expect(a.await("Ready", "Suspended")).NotTo(BeEmpty())
 		Expect(a.Deployment("web").Generation).To(BeEquivalentTo(1))
 		a.declare("suspend: false")
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 	})
 
 	It("says in a dry run what would restart, and writes only its status", func() {
@@ -67,7 +68,7 @@ var _ = Describe("The spec", func() {
 			Expect(harness.Await(bad, "Stalled", "InvalidSpec")).To(ContainSubstring(cause))
 		}
 		a.set("two")
-		Expect(a.rest()).To(Equal(rollouts{"good": 1}))
+		a.expect(Equal(rollouts{"good": 1}))
 	})
 
 	It("is Stalled while the digest key is damaged, and goes on once it is removed", func() {
@@ -79,6 +80,6 @@ var _ = Describe("The spec", func() {
 		})
 		Expect(a.await("Stalled", "KeyUnavailable")).To(ContainSubstring("upkeep-digest-key"))
 		system.MustKubectl("delete", "secret", "upkeep-digest-key", "--wait=false")
-		Expect(a.rest()).To(BeEmpty())
+		a.expect(BeEmpty())
 	})
 })

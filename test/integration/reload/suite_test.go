@@ -86,12 +86,17 @@ func (a app) set(mode string) {
 	a.Apply(configMap("config", "MODE: "+mode))
 }
 
-// rest waits until the policy has done all that it will, and returns the Deployments' rollouts so far.
-func (a app) rest() rollouts {
+// rest waits for Ready, after an edit of the policy or while it is not Ready, and then for every rollout to end.
+func (a app) rest() {
 	GinkgoHelper()
 	harness.AwaitReady(a.policy)
 	a.AwaitRolledOut()
-	return a.Rollouts()
+}
+
+// expect waits until the Deployments have had the wanted rollouts so far, and shows that no more follow.
+func (a app) expect(want OmegaMatcher) {
+	GinkgoHelper()
+	harness.AwaitOutcome(a.policy, a.SettledRollouts, want)
 }
 
 func (a app) reasons() reasons {

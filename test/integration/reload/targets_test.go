@@ -61,6 +61,7 @@ var _ = Describe("Targets", func() {
 		child := reading("child")
 		child.Meta = "ownerReferences: [{apiVersion: upkeep.dev/v1alpha1, kind: ReloadPolicy, name: app, controller: true, uid: " + string(a.policy.UID) + "}]"
 		a.Run("", child)
+		harness.Reevaluate(a.policy)
 		Expect(harness.AwaitReady(a.policy).Reason).To(Equal("NoTargets"))
 		a.declare("targets: [{name: child}]")
 		a.await("Ready", "UpToDate")
@@ -86,13 +87,14 @@ var _ = Describe("Targets", func() {
 		younger := &v1alpha1.ReloadPolicy{ObjectMeta: a.Meta("a-younger")}
 		a.Apply(documents(harness.Policy("ReloadPolicy", "a-younger", everything), harness.Policy("ReloadPolicy", "a-named", "targets: [{name: web}], dryRun: true")))
 		harness.Await(younger, "Ready", "Superseded")
+		harness.Reevaluate(a.policy)
 		Expect(harness.AwaitReady(a.policy).Reason).To(Equal("UpToDate"))
 
 		a.Apply(harness.Policy("ReloadPolicy", "a-named", "targets: [{name: web}], suspend: true"))
 		a.await("Ready", "Superseded")
 		a.set("two")
 		Eventually(harness.Reasons).WithArguments(named).Should(Equal(reasons{"web": "Suspended"}))
-		Expect(a.rest()).To(BeEmpty())
+		a.expect(BeEmpty())
 
 		a.MustKubectl("delete", "reloadpolicies", "a-younger", "app", "a-named")
 		harness.Await(wide, "Ready", "UpToDate")
@@ -108,8 +110,7 @@ var _ = Describe("Targets", func() {
 		policy := clusterPolicy(apps[0].Name, "namespaceSelector: {matchLabels: {team: "+apps[0].Name+"}}, rollout: {maxConcurrent: 1, timeout: 3s}")
 		harness.Await(policy, "Ready", "NoTargets")
 		apps[0].MustKubectl("label", "namespace", apps[0].Name, apps[1].Name, team)
-		harness.AwaitReady(policy)
-		Expect(policy.Status.Counts.Total).To(BeEquivalentTo(2))
+		harness.AwaitOutcome(policy, func() int64 { return policy.Status.Counts.Total }, BeEquivalentTo(2))
 		apps[0].set("broken")
 		Eventually(apps[0].Rollouts).Should(HaveKey("web"))
 		apps[1].set("broken")

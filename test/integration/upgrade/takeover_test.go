@@ -115,7 +115,7 @@ var _ = Describe("A manager that takes over from 0.1.0", Ordered, func() {
 		}
 		ns.Apply(harness.Documents(harness.ConfigMap("settled", "MODE: two"), harness.ConfigMap("pending", "MODE: two"), harness.ConfigMap("shared", "MODE: broken")))
 		Eventually(ns.Env).WithArguments("app=settled", "MODE").Should(ConsistOf("two"))
-		harness.Settle(settled)
+		harness.Reevaluate(settled)
 		expectAsLeft()
 		Eventually(func() string { return ns.Deployment("undone").Annotations[v1alpha1.VolumeRecordAnnotation] }).ShouldNot(ContainSubstring(`"rollout"`))
 		planID, rollouts, releasedMetrics = unapproved.Status.Plan.ID, ns.Rollouts(), metrics(address)
@@ -127,7 +127,7 @@ var _ = Describe("A manager that takes over from 0.1.0", Ordered, func() {
 
 	It("finds each policy as it was left, and writes to nothing of the user's", func() {
 		for _, policy := range []client.Object{settled, pending, halted, applied, rolledBack, unapproved, pruned} {
-			harness.Settle(policy)
+			harness.Reevaluate(policy)
 		}
 		expectAsLeft()
 		Expect(unapproved.Status.Plan.ID).To(Equal(planID))

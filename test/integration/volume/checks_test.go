@@ -67,7 +67,7 @@ var _ = Describe("The checks before a write", func() {
 		a.declare(claiming("data"))
 		a.await("Reconciling", "SourceMissing")
 		a.Apply(claim("data", "ReadWriteMany"))
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 	})
 
 	It("refuse a claim that the pods would deadlock on, and warn where they may share a node", func() {
@@ -86,6 +86,15 @@ var _ = Describe("The checks before a write", func() {
 		Expect(harness.Targets(a.patch)["pair"].Message).To(ContainSubstring("must share a node"))
 	})
 
+	It("give a ReadWriteOncePod claim to one of the workloads that would each get it", func() {
+		const recreate = "strategy: {type: Recreate}"
+		a := running(workload{Name: "a", Spec: recreate}, workload{Name: "b", Spec: recreate})
+		a.Apply(claim("pod", "ReadWriteOncePod"))
+		a.declare(claiming("pod"))
+		Eventually(a.reasons).Should(Equal(reasons{"a": "Applied", "b": "AccessModeConflict"}))
+		Expect(a.volumes("b")).To(BeEmpty())
+	})
+
 	It("take a Pod Security warning for a refusal, in a dry run too", func() {
 		a := running(owning("web"))
 		a.MustKubectl("label", "namespace", a.Name, "pod-security.kubernetes.io/enforce=baseline")
@@ -100,7 +109,7 @@ var _ = Describe("The checks before a write", func() {
 		Expect(a.await("Stalled", "Refused")).To(ContainSubstring("would violate PodSecurity"))
 		Expect(a.Deployment("web").Generation).To(BeEquivalentTo(1))
 		a.MustKubectl("label", "namespace", a.Name, "pod-security.kubernetes.io/enforce-")
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 	})
 
 	It("take one dry run for each workload, and leave who owns which field as it was", func() {
@@ -129,7 +138,7 @@ var _ = Describe("The checks before a write", func() {
 		refusing.Guard("web", "!"+byUpkeep)
 
 		allowing.declare(scratch)
-		Expect(allowing.rest()).To(Equal(rollouts{"web": 1}))
+		allowing.expect(Equal(rollouts{"web": 1}))
 		refusing.declare(scratch, "dryRun: true")
 		Eventually(refusing.reasons).Should(Equal(reasons{"web": "Refused"}))
 		refusing.declare(scratch)

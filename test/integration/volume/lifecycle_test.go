@@ -21,7 +21,7 @@ var _ = Describe("A patch's life", func() {
 		original := templates()
 
 		a.declare("targets: [{selector: {}}, {kind: rollouts.argoproj.io, name: argo}]", bundle)
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 		Expect(a.File("", "/etc/ca/ca.crt")).To(And(HaveLen(7), HaveEach("trusted")))
 		Expect(a.MustKubectl("get", "cj/nightly", "rollout/argo", "-o=jsonpath={..mountPath}")).To(MatchRegexp("^(/etc/ca ?)+$"))
 		Eventually(harness.Notes).WithArguments(a.patch).Should(ContainElement("Patched: Deployment/web: added volume ca, mount /etc/ca"))
@@ -29,7 +29,7 @@ var _ = Describe("A patch's life", func() {
 		By("taking the server's defaults for no change, even after a restart")
 		requests := harness.RecordRequests()
 		harness.RestartManager()
-		a.rest()
+		a.expect(Equal(rollouts{"web": 1}))
 		Expect(requests()).NotTo(ContainElement(Satisfy(func(r cluster.Request) bool {
 			return r.Namespace == a.Name && r.IsWrite() && r.Resource != "volumepatches"
 		})))
@@ -47,7 +47,7 @@ var _ = Describe("A patch's life", func() {
 		web.Pod += ", initContainers: [{name: init, image: app}, {name: side, image: app, restartPolicy: Always}]"
 		a := running(web)
 		a.declare("volumes: [{name: a, emptyDir: {}}], mounts: [{name: a, mountPath: /all}, {name: own, mountPath: /named, containers: [init, side]}]")
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 		containers := a.Pods("app=web")[0].Started.Containers
 		for name, want := range map[string]map[string]string{
 			"main": {"/opt": "own", "/all": "a"}, "second": {"/all": "a"}, "init": {"/named": "own"}, "side": {"/named": "own"},
@@ -67,7 +67,7 @@ var _ = Describe("A patch's life", func() {
 		a.declare(targets, bundle)
 		a.rest()
 		a.declare(targets, "volumes: [{name: ca, emptyDir: {}}], mounts: [{name: ca, mountPath: /moved}]")
-		Expect(a.rest()).To(Equal(rollouts{"web": 2}))
+		a.expect(Equal(rollouts{"web": 2}))
 		Expect(a.PodSpec("web").Volumes[1].ConfigMap).To(BeNil())
 		Expect(a.PodSpec("web").Containers[0].VolumeMounts).To(HaveExactElements(HaveField("MountPath", "/opt"), HaveField("MountPath", "/moved")))
 
@@ -108,7 +108,7 @@ var _ = Describe("A patch's life", func() {
 		Expect(a.volumes("web")).To(ContainElement("ca"))
 		Expect(a.Deployment("web").Annotations).NotTo(HaveKey(v1alpha1.VolumeRecordAnnotation))
 		a.declare(bundle)
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 	})
 
 	It("writes nothing in a dry run or while suspended, but reverts though suspended", func() {
@@ -175,14 +175,13 @@ var _ = Describe("A patch's life", func() {
 		harness.AwaitReady(policy)
 		a.declare(bundle)
 		a.rest()
-		harness.AwaitReady(policy)
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		harness.AwaitOutcome(policy, a.SettledRollouts, Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 
 		a.Apply(harness.ConfigMap("ca", "ca.crt: rotated"))
-		harness.AwaitReady(policy)
+		harness.AwaitOutcome(policy, a.SettledRollouts, Equal(rollouts{"web": 2}))
 		Expect(a.File("app=web", "/etc/ca/ca.crt")).To(ConsistOf("rotated"))
 		a.remove()
-		harness.AwaitReady(policy)
-		Expect(a.Rollouts()).To(Equal(rollouts{"web": 3}))
+		harness.AwaitOutcome(policy, a.SettledRollouts, Equal(rollouts{"web": 3}))
 	})
 })

@@ -21,7 +21,7 @@ var _ = Describe("A patch that may be outdated", func() {
 		})
 		a.declare(scratch)
 		Eventually(edited).Should(BeClosed())
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 		Expect(a.volumes("web")).To(ConsistOf("ca"))
 	})
 
@@ -40,6 +40,6 @@ var _ = Describe("A patch that may be outdated", func() {
 		Eventually(refusals.Load).Should(BeNumerically(">", 1))
 		Expect(a.volumes("web")).To(BeEmpty())
 		readable.Store(true)
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 	})
 })

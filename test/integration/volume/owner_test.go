@@ -5,6 +5,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 
 	"upkeep.dev/upkeep/test/internal/harness"
 )
@@ -42,17 +43,17 @@ var _ = Describe("The workload's owner", func() {
 		web.Sidecars = "{name: old, image: app}"
 		a := patched(ship, web, bundle)
 		Expect(ship(a, web)).To(Succeed())
-		Expect(a.rest()).To(Equal(rollouts{"web": 1}))
+		a.expect(Equal(rollouts{"web": 1}))
 
 		web.Image = "app2"
 		Expect(ship(a, web)).To(Succeed())
-		Expect(a.rest()).To(Equal(rollouts{"web": 2}))
+		a.expect(Equal(rollouts{"web": 2}))
 		Expect(a.mounted("web", "/etc/ca")).To(ConsistOf("ca"))
 
 		web.Sidecars = "{name: renamed, image: app}"
 		Expect(ship(a, web)).To(Succeed())
-		a.rest()
-		Expect(a.PodSpec("web").Containers).To(ConsistOf(HaveField("Name", "main"), And(HaveField("Name", "renamed"), HaveField("VolumeMounts", HaveLen(1)))))
+		harness.AwaitOutcome(a.patch, func() []corev1.Container { return a.PodSpec("web").Containers },
+			ConsistOf(HaveField("Name", "main"), And(HaveField("Name", "renamed"), HaveField("VolumeMounts", HaveLen(1)))))
 
 		web.Sidecars = ""
 		Expect(ship(a, web)).To(Succeed())
@@ -67,6 +68,7 @@ var _ = Describe("The workload's owner", func() {
 		a := patched(kubectl(), owning("web"), bundle)
 		for _, wipe := range [][]string{{"replace", "-f-"}, {"rollout", "undo", "deployment/web"}, {"replace", "--force", "-f-"}} {
 			Expect(a.Pipe("---\n"+owning("web").String(), wipe...)).Error().NotTo(HaveOccurred())
+			Eventually(a.volumes).WithArguments("web").Should(ContainElement("ca"), "after %v", wipe)
 			a.rest()
 			Eventually(a.mounted).WithArguments("web", "/etc/ca").Should(ConsistOf("ca"), "after %v", wipe)
 		}
@@ -81,9 +83,8 @@ var _ = Describe("The workload's owner", func() {
 		a.declare("volumes: [{name: ca, emptyDir: {}}], mounts: [{name: ca, mountPath: /etc/ca, readOnly: true}]")
 		a.rest()
 		a.MustKubectl("rollout", "undo", kind+"/web")
-		a.rest()
 		volumes := func() string { return a.MustKubectl("get", kind+"/web", "-o=jsonpath={.spec.template.spec.volumes}") }
-		Expect(volumes()).To(MatchJSON(`[{"name": "own", "emptyDir": {}}, {"name": "ca", "emptyDir": {}}]`))
+		harness.AwaitOutcome(a.patch, volumes, MatchJSON(`[{"name": "own", "emptyDir": {}}, {"name": "ca", "emptyDir": {}}]`))
 		a.remove()
 		Expect(volumes()).To(MatchJSON(`[{"name": "own", "emptyDir": {}}]`))
 	}, Entry(nil, "Deployment"), Entry(nil, "StatefulSet"))
@@ -96,14 +97,13 @@ var _ = Describe("The workload's owner", func() {
 		Expect(kubectl()(a, web)).To(MatchError(ContainSubstring("Not found")))
 		web.Pod = "volumes: []"
 		Expect(kubectl()(a, web)).To(Succeed())
-		a.rest()
-		Expect(a.volumes("web")).To(ConsistOf("v"))
+		harness.AwaitOutcome(a.patch, func() []string { return a.volumes("web") }, ConsistOf("v"))
 	})
 
 	DescribeTable("keeps a volume and a mount that it has come to declare", func(ship deploy) {
 		a := patched(ship, workload{Name: "web"}, scratch)
 		Expect(ship(a, workload{Name: "web", Pod: "volumes: [{name: scratch, emptyDir: {}}]", Container: "volumeMounts: [{name: scratch, mountPath: /scratch}]"})).To(Succeed())
-		a.rest()
+		a.expect(Equal(rollouts{"web": 1}))
 		a.remove()
 		Expect(a.Rollouts()).To(Equal(rollouts{"web": 1}))
 		Expect(a.mounted("web", "/scratch")).To(ConsistOf("scratch"))
@@ -123,7 +123,7 @@ var _ = Describe("The workload's owner", func() {
 		web := workload{Name: "web", Spec: "replicas: 0"}
 		a := patched(kubectl(), web, scratch)
 		for i := range 5 {
-			a.rest()
+			harness.AwaitOutcome(a.patch, func() []string { return a.volumes("web") }, ConsistOf("scratch"))
 			web.Meta = fmt.Sprintf("labels: {sync: n%d}", i)
 			Expect(a.Pipe("---\n"+web.String(), "replace", "--field-manager=gitops", "-f-")).Error().NotTo(HaveOccurred())
 		}

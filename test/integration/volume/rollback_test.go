@@ -24,7 +24,7 @@ var _ = Describe("A rollout that fails", func() {
 
 		harness.Manager.Kill()
 		Expect(harness.Manager.Start()).To(Succeed())
-		harness.Settle(a.patch)
+		harness.Reevaluate(a.patch)
 		Expect(a.reasons()).To(Equal(reasons{"a": "RolledBack", "b": "Halted"}))
 		Expect(a.Rollouts()).To(HaveKeyWithValue("b", 1))
 
@@ -59,7 +59,7 @@ var _ = Describe("A rollout that fails", func() {
 		a.declare(scratch)
 		a.rest()
 		a.Run("", owning("meddled"))
-		a.rest()
+		a.expect(HaveKey("meddled"))
 		a.MustKubectl("set", "image", "deployment/done", "main=broken")
 
 		other := a.named("other")

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/test/internal/harness"
@@ -70,12 +71,17 @@ func (a app) declare(spec ...string) {
 	a.Apply(harness.Policy("VolumePatch", a.patch.Name, spec...))
 }
 
-// rest waits until the patch has done all that it will, and returns the Deployments' rollouts so far.
-func (a app) rest() rollouts {
+// rest waits for Ready, after an edit of the patch or while it is not Ready, and then for every rollout to end.
+func (a app) rest() {
 	GinkgoHelper()
 	harness.AwaitReady(a.patch)
 	a.AwaitRolledOut()
-	return a.Rollouts()
+}
+
+// expect waits until the Deployments have had the wanted rollouts so far, and shows that no more follow.
+func (a app) expect(want OmegaMatcher) {
+	GinkgoHelper()
+	harness.AwaitOutcome(a.patch, a.SettledRollouts, want)
 }
 
 func (a app) remove() {

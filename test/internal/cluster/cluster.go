@@ -86,6 +86,19 @@ func (c *Cluster) RestartAPIServer() error {
 	return server.Start()
 }
 
+// Snapshot copies etcd's data, and returns the function that restores it. The API server is stopped for both.
+func (c *Cluster) Snapshot() (restore func() error, err error) {
+	data, snapshot := c.env.ControlPlane.Etcd.DataDir, filepath.Join(c.Dir, "etcd-snapshot")
+	copyData := func(from, to string) error {
+		etcd, server := c.env.ControlPlane.Etcd, c.env.ControlPlane.GetAPIServer()
+		if err := errors.Join(server.Stop(), etcd.Stop(), os.RemoveAll(to), os.CopyFS(to, os.DirFS(from)), etcd.Start()); err != nil {
+			return err
+		}
+		return server.Start()
+	}
+	return func() error { return copyData(snapshot, data) }, copyData(data, snapshot)
+}
+
 // AddUser makes credentials for a user who has only the rights that RBAC gives to the name and groups.
 func (c *Cluster) AddUser(name string, groups ...string) (User, error) {
 	user, err := c.env.AddUser(envtest.User{Name: name, Groups: groups}, &rest.Config{QPS: -1})

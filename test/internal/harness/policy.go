@@ -61,9 +61,10 @@ func AwaitCondition(policy client.Object, conditionType string, status metav1.Co
 	return *found
 }
 
-// Settle asks the manager for a fresh look at the policy and waits for the answer, so that its status takes account of
-// everything written before the call. It leaves the live object in policy.
-func Settle(policy client.Object) {
+// Reevaluate sets upkeep.dev/requested-at and waits for the answer, so that status takes account of everything written
+// before the call. That makes the manager plan everything afresh, and so hides a wake-up that it has lost: use it only
+// to show that nothing more happens. It leaves the live object in policy.
+func Reevaluate(policy client.Object) {
 	GinkgoHelper()
 	token := rand.String(12)
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"upkeep.dev/requested-at":%q}}}`, token)
@@ -74,11 +75,24 @@ func Settle(policy client.Object) {
 	}).Should(Equal(token), "status.lastHandledRequest of %s", policy.GetName())
 }
 
-// AwaitReady settles the policy, then waits for Ready=True.
+// AwaitReady waits, without prompting the manager, for Ready=True at the policy's current generation. After a change
+// to anything but the policy, that may still be the Ready from before: use AwaitOutcome.
 func AwaitReady(policy client.Object) metav1.Condition {
 	GinkgoHelper()
-	Settle(policy)
 	return AwaitCondition(policy, "Ready", metav1.ConditionTrue, "")
+}
+
+// AwaitOutcome waits, without prompting the manager, until what is observed is as wanted and the policy is Ready.
+// Only then does it call Reevaluate, to show that the manager has nothing to add.
+func AwaitOutcome[T any](policy client.Object, observe func() T, want OmegaMatcher) {
+	GinkgoHelper()
+	Eventually(func() T {
+		AwaitReady(policy)
+		return observe()
+	}).Should(want)
+	Reevaluate(policy)
+	AwaitReady(policy)
+	Expect(observe()).To(want)
 }
 
 // Events lists the Events that regard a policy or any other object. They arrive late, so use Eventually.

@@ -7,8 +7,10 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -26,54 +28,91 @@ type Call struct {
 	Forward func()
 }
 
-// Intercept restarts the manager behind a proxy. The request fails with the status that see returns, unless that is 0.
-// The result counts the open watches.
-func (n Namespace) Intercept(see func(Call) int) *atomic.Int64 {
+// Proxy stands between the manager and the API server.
+type Proxy struct {
+	// Watches counts those that are open, and InFlight the other requests.
+	Watches, InFlight atomic.Int64
+
+	server *httptest.Server
+	// lagging has a channel for each resource whose watch events are held up. Closing it lets them flow.
+	lagging sync.Map
+}
+
+// Intercept restarts the manager, with extra flags, behind a proxy. A request in the namespace fails with the status that
+// see returns, unless that is 0.
+func (n Namespace) Intercept(see func(Call) int, extraArgs ...string) *Proxy {
 	GinkgoHelper()
 	target, err := url.Parse(Cluster.Config.Host)
 	Expect(err).NotTo(HaveOccurred())
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.FlushInterval, proxy.ErrorLog = -1, log.New(io.Discard, "", 0)
-	proxy.Transport, err = rest.TransportFor(Cluster.Config)
+	upstream := httputil.NewSingleHostReverseProxy(target)
+	upstream.FlushInterval, upstream.ErrorLog = -1, log.New(io.Discard, "", 0)
+	upstream.Transport, err = rest.TransportFor(Cluster.Config)
 	Expect(err).NotTo(HaveOccurred())
 
-	watches := &atomic.Int64{}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, path, ours := strings.Cut(r.URL.Path, "/namespaces/"+n.Name+"/")
-		if !ours {
-			proxy.ServeHTTP(w, r)
-			return
-		}
-		body, _ := io.ReadAll(r.Body)
-		r.Body = io.NopCloser(strings.NewReader(string(body)))
-		method := r.Method
+	p := &Proxy{}
+	p.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		method, open := r.Method, &p.InFlight
 		if r.URL.Query().Has("watch") {
-			method = "WATCH"
-			watches.Add(1)
-			defer watches.Add(-1)
-		} else if r.Method == http.MethodDelete && strings.Contains(string(body), "All") {
-			method += "?"
+			method, open, w = "WATCH", &p.Watches, laggingWriter{w, r, p}
 		}
-		status := http.StatusInternalServerError
-		func() {
-			defer GinkgoRecover()
-			status = see(Call{Is: method + " " + path, Forward: func() { proxy.ServeHTTP(httptest.NewRecorder(), r) }})
-		}()
-		if status != 0 {
-			http.Error(w, "injected", status)
-			return
+		open.Add(1)
+		defer open.Add(-1)
+		if _, path, ours := strings.Cut(r.URL.Path, "/namespaces/"+n.Name+"/"); ours {
+			body, _ := io.ReadAll(r.Body)
+			r.Body = io.NopCloser(strings.NewReader(string(body)))
+			if r.Method == http.MethodDelete && strings.Contains(string(body), "All") {
+				method += "?"
+			}
+			status := http.StatusInternalServerError
+			func() {
+				defer GinkgoRecover()
+				status = see(Call{Is: method + " " + path, Forward: func() { upstream.ServeHTTP(httptest.NewRecorder(), r) }})
+			}()
+			if status != 0 {
+				http.Error(w, "injected", status)
+				return
+			}
 		}
-		proxy.ServeHTTP(w, r)
+		upstream.ServeHTTP(w, r)
 	}))
-	DeferCleanup(server.Close)
+	DeferCleanup(p.server.Close)
 
 	kubeconfig := filepath.Join(GinkgoT().TempDir(), "kubeconfig")
 	Expect(clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{"proxy": {Server: server.URL}},
+		Clusters: map[string]*clientcmdapi.Cluster{"proxy": {Server: p.server.URL}},
 		Contexts: map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}}, CurrentContext: "proxy",
 	}, kubeconfig)).To(Succeed())
-	RestartManager("--kubeconfig=" + kubeconfig)
-	return watches
+	RestartManager(append(extraArgs, "--kubeconfig="+kubeconfig)...)
+	return p
+}
+
+// Lag holds up the watch events of a resource, until catchUp is called.
+func (p *Proxy) Lag(resource string) (catchUp func()) {
+	flow := make(chan struct{})
+	p.lagging.Store(resource, flow)
+	return sync.OnceFunc(func() { close(flow) })
+}
+
+// EndWatches cuts every connection, as a load balancer does.
+func (p *Proxy) EndWatches() { p.server.CloseClientConnections() }
+
+type laggingWriter struct {
+	http.ResponseWriter
+	request *http.Request
+	proxy   *Proxy
+}
+
+func (w laggingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w laggingWriter) Write(events []byte) (int, error) {
+	stored, _ := w.proxy.lagging.Load(path.Base(w.request.URL.Path))
+	if flow, lagging := stored.(chan struct{}); lagging {
+		select {
+		case <-flow:
+		case <-w.request.Context().Done():
+		}
+	}
+	return w.ResponseWriter.Write(events)
 }
 
 // Once runs act before the first such call goes through, and closes the result afterwards.

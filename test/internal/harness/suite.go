@@ -55,6 +55,8 @@ type Options struct {
 // Run runs the package's specs. Eventually waits up to two minutes by default, and Consistently for two seconds.
 func Run(t *testing.T, options Options) {
 	t.Helper()
+	// Several suites share the cores, and the control plane and kubectl would spend a third of their time collecting garbage.
+	t.Setenv("GOGC", "400")
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(2 * time.Minute)
 	SetDefaultEventuallyPollingInterval(100 * time.Millisecond)
@@ -85,6 +87,7 @@ func start(ctx context.Context, options Options) {
 	if !options.NoManager {
 		Manager, err = Cluster.NewManager(ctx, options.ManagerArgs...)
 		Expect(err).NotTo(HaveOccurred())
+		Manager.Env = []string{"GOGC="}
 	}
 }
 

@@ -144,6 +144,13 @@ func (n Namespace) Rollouts() map[string]int {
 	return counts
 }
 
+// SettledRollouts is Rollouts, once every workload has rolled out.
+func (n Namespace) SettledRollouts() map[string]int {
+	GinkgoHelper()
+	n.AwaitRolledOut()
+	return n.Rollouts()
+}
+
 // Chart writes a Helm chart of the given manifests, and returns its path.
 func Chart(manifests ...string) string {
 	GinkgoHelper()

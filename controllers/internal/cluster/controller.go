@@ -1,0 +1,164 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/engine"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/report"
+)
+
+// workers is how many policies of one kind are reconciled at once. They mostly wait for the API server.
+const workers = 8
+
+// A missing right, CRD or quota sends no event, so retries never get rarer than maxRetryDelay.
+const minRetryDelay, maxRetryDelay = 250 * time.Millisecond, 15 * time.Second
+
+type (
+	// Source is something that wakes a controller.
+	Source = source.TypedSource[outcome.Ref]
+	queue  = workqueue.TypedRateLimitingInterface[outcome.Ref]
+)
+
+// namedSource has a name for the log.
+type namedSource struct {
+	name string
+	source.TypedFunc[outcome.Ref]
+}
+
+func (s namedSource) String() string { return s.name }
+
+// NewController begins a controller whose requests are the names of policies.
+func NewController(mgr manager.Manager, name string) *builder.TypedBuilder[outcome.Ref] {
+	logger := mgr.GetLogger().WithValues("controller", name)
+	return builder.TypedControllerManagedBy[outcome.Ref](mgr).Named(name).
+		WithOptions(controller.TypedOptions[outcome.Ref]{MaxConcurrentReconciles: workers, RateLimiter: NewBackoff()}).
+		WithLogConstructor(func(policy *outcome.Ref) logr.Logger {
+			if policy == nil {
+				return logger
+			}
+			return logger.WithValues("policy", policy.String(), "namespace", policy.Namespace)
+		})
+}
+
+// NewBackoff returns the delays after which a policy that has failed is reconciled again.
+func NewBackoff() workqueue.TypedRateLimiter[outcome.Ref] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[outcome.Ref](minRetryDelay, maxRetryDelay)
+}
+
+// Watch wakes the policies that a function names for each change of some resources, and for each of their objects
+// that there is when the controller starts.
+func (s Shared) Watch(wake func(state.Change) []outcome.Ref, resources ...schema.GroupResource) Source {
+	return namedSource{fmt.Sprint(resources), func(_ context.Context, q queue) error {
+		notify := func(change state.Change) {
+			if slices.Contains(resources, change.Resource) {
+				addAll(q, wake(change), 0)
+			}
+		}
+		s.State.Subscribe(notify)
+		for _, resource := range resources {
+			for _, o := range s.State.List(resource, "") {
+				notify(state.Change{Resource: resource, Namespace: o.Namespace, New: o})
+			}
+		}
+		return nil
+	}}
+}
+
+// WatchAll wakes the policies that a function names for each change of any resource, after a delay.
+func (s Shared) WatchAll(wake func(state.Change) []outcome.Ref, delay time.Duration) Source {
+	return namedSource{"every watched kind", func(_ context.Context, q queue) error {
+		s.State.Subscribe(func(change state.Change) { addAll(q, wake(change), delay) })
+		return nil
+	}}
+}
+
+func addAll(q queue, policies []outcome.Ref, delay time.Duration) {
+	for _, policy := range policies {
+		q.AddAfter(policy, delay)
+	}
+}
+
+// Itself names the object that has changed.
+func Itself(change state.Change) []outcome.Ref {
+	if o := cmp.Or(change.New, change.Old); o != nil {
+		return []outcome.Ref{o.Name()}
+	}
+	return nil
+}
+
+// NewEngine returns an engine, and the source by which it wakes its policies: for its timers, for its finished writes,
+// and for each change of their workloads, those workloads' pods and their sources.
+func NewEngine[Memo any](s Shared, writer engine.Writer) (*engine.Engine[Memo], Source) {
+	e := &engine.Engine[Memo]{Cluster: s.State, Writer: writer, Clock: s.Clock, NewRunner: s.Pool.NewRunner}
+	changes := s.WatchAll(func(change state.Change) []outcome.Ref {
+		if translated, matters := s.forEngine(change); matters {
+			return e.Notice(translated)
+		}
+		return nil
+	}, 0)
+	return e, namedSource{"workloads, their pods and their sources", func(ctx context.Context, q queue) error {
+		e.Queue = q
+		return changes.Start(ctx, q)
+	}}
+}
+
+func (s Shared) forEngine(change state.Change) (_ engine.Change, matters bool) {
+	result, changed := engine.Change{Namespace: change.Namespace}, cmp.Or(change.New, change.Old)
+	before, after := cmp.Or(change.Old, &state.Object{}), cmp.Or(change.New, &state.Object{})
+	switch {
+	case changed == nil:
+		return result, true
+	case change.Resource == kinds.Namespaces:
+		return engine.Change{Namespace: changed.Ref.Name}, change.Old == nil || !maps.Equal(before.Labels, after.Labels)
+	case changed.Source != nil:
+		result.Sources = present(before.Source, after.Source)
+		return result, !config.Same(before.Source, after.Source)
+	case change.Resource == kinds.Pods:
+		result.Workloads = present(s.State.OwnerOf(before), s.State.OwnerOf(after))
+	case changed.Workload != nil:
+		result.Workloads = present(before.Workload, after.Workload, s.State.OwnerOf(changed))
+		result.Relabelled = changed.Workload.Mode != workload.Inert &&
+			(before.UID != after.UID || !maps.Equal(before.Workload.PodLabels, after.Workload.PodLabels) || before.Workload.Owned != after.Workload.Owned)
+	}
+	return result, len(result.Workloads) > 0
+}
+
+func present[T any](items ...*T) []*T {
+	return slices.DeleteFunc(items, func(item *T) bool { return item == nil })
+}
+
+// IsCurrent returns the function that asks the API server whether a policy is still as it was read.
+func (s Shared) IsCurrent(kind string, policy metav1.Object) func(context.Context) (bool, error) {
+	query := state.Query{Resource: kinds.PolicyResource(kind), Namespace: policy.GetNamespace(), Name: policy.GetName(), Form: state.Metadata}
+	return func(ctx context.Context) (bool, error) {
+		live, err := s.State.Live(ctx, query)
+		return len(live) == 1 && live[0].UID == policy.GetUID() && live[0].Generation == policy.GetGeneration(), err
+	}
+}
+
+// StatusOf returns what an engine needs to replace a policy's status.
+func (s Shared) StatusOf(kind string, policy metav1.Object, stored *v1alpha1.TargetsStatus) engine.Status {
+	return engine.Status{Generation: policy.GetGeneration(), Stored: stored, Write: func(ctx context.Context, status *v1alpha1.TargetsStatus) error {
+		return s.Reporter.WriteStatus(ctx, report.Policy(kind, policy), stored, status)
+	}}
+}

@@ -1,0 +1,161 @@
+package state
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+)
+
+// refusalGrace is how long the API server may refuse a list before that is reported. It refuses briefly as it starts.
+const refusalGrace = 3 * time.Second
+
+// retry stays frequent, so that a CRD or a role that arrives late is soon noticed.
+var retry = wait.Backoff{Duration: 200 * time.Millisecond, Cap: 4 * time.Second, Steps: 6, Factor: 2, Jitter: 0.25}
+
+var errRelist = errors.New("the watch cannot be resumed")
+
+// informer keeps the objects of one query current, with client-go's informers.
+//
+// Each of those serves for one list and the watch that follows it. When the watch breaks, the next one lists into a
+// store of its own, which then takes the old one's place. Left alone, an informer would not say that it was failing or
+// had caught up again, and it would resume from a resource version that a restored etcd has never reached.
+type informer struct {
+	cluster *Cluster
+	query   Query
+	stop    context.CancelFunc
+
+	store   atomic.Pointer[objectStore]
+	failure atomic.Pointer[error]
+}
+
+func newInformer(c *Cluster, query Query) *informer {
+	i := &informer{cluster: c, query: query}
+	i.store.Store(emptyStore())
+	i.failure.Store(&ErrSyncing)
+	return i
+}
+
+func (i *informer) err() error { return *i.failure.Load() }
+
+func (i *informer) covers(namespace string) bool {
+	return namespace == "" || i.query.Namespace == "" || i.query.Namespace == namespace
+}
+
+func (i *informer) setErr(err error) {
+	if was := *i.failure.Swap(&err); fmt.Sprint(was) != fmt.Sprint(err) {
+		i.cluster.publish(Change{Resource: i.query.Resource, Namespace: i.query.Namespace})
+	}
+}
+
+func (i *informer) run(ctx context.Context) {
+	clock := i.cluster.clock
+	refusedSince := clock.Now()
+	_ = retry.DelayWithReset(clock, time.Minute).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		err := i.listAndWatch(ctx)
+		if i.err() == nil || !refusal(err) {
+			refusedSince = clock.Now()
+		}
+		switch {
+		case ctx.Err() != nil:
+		case errors.Is(err, kinds.ErrNotServed):
+			i.replace(emptyStore())
+			i.setErr(err)
+		case clock.Since(refusedSince) < refusalGrace:
+			i.setErr(ErrSyncing)
+		default:
+			if errors.Is(i.err(), ErrSyncing) {
+				log.FromContext(ctx).Error(err, "Cannot watch; trying again", "namespace", i.query.Namespace)
+			}
+			i.setErr(err)
+		}
+		return false, nil
+	})
+}
+
+// refusal tells an answer of the API server from an outage, and from a watch that has merely expired.
+func refusal(err error) bool {
+	var status apierrors.APIStatus
+	return errors.As(err, &status) && !apierrors.IsTooManyRequests(err) && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err)
+}
+
+// listAndWatch runs one of client-go's informers until its list or its watch fails.
+func (i *informer) listAndWatch(ctx context.Context) error {
+	kind, err := i.cluster.Resolve(ctx, i.query.Resource)
+	if err != nil {
+		return err
+	}
+	// Failures are logged by run, once, and not at every retry.
+	ctx, fail := context.WithCancelCause(logr.NewContext(ctx, logr.Discard()))
+	defer fail(nil)
+
+	next := newStore(i.store.Load())
+	admit := func(object client.Object) *Object { return next.admit(object, i.cluster, kind) }
+	current := func() bool { return i.store.Load() == next }
+	source := &listWatch{cluster: i.cluster, query: i.query, admit: admit, listed: current, fail: fail, watching: make(chan struct{})}
+	changed := func(previous, object *Object) {
+		if next.stored(previous, object); current() {
+			i.publish(previous, object)
+		}
+	}
+	indexer, controller := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: &cache.ListWatch{ListWithContextFunc: source.list, WatchFuncWithContext: source.watch},
+		Indexers:      indexers,
+		Transform: func(item any) (any, error) {
+			if object, whole := item.(client.Object); whole {
+				return admit(object), nil
+			}
+			return item, nil
+		},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(added any) { changed(nil, objectOf(added)) },
+			UpdateFunc: func(previous, updated any) { changed(objectOf(previous), objectOf(updated)) },
+			DeleteFunc: func(deleted any) { changed(objectOf(deleted), nil) },
+		},
+	})
+	next.indexer, _ = indexer.(cache.Indexer)
+	go controller.RunWithContext(ctx)
+
+	for _, step := range []<-chan struct{}{source.watching, controller.HasSyncedChecker().Done()} {
+		select {
+		case <-step:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	i.replace(next)
+	i.setErr(nil)
+	<-ctx.Done()
+	return context.Cause(ctx)
+}
+
+// replace puts a store in the present one's place, and publishes the differences.
+func (i *informer) replace(next *objectStore) {
+	previous := i.store.Swap(next)
+	next.forgetEarlier()
+	for _, o := range next.list("") {
+		i.publish(previous.get(o.key()), o)
+	}
+	for _, o := range previous.list("") {
+		if next.get(o.key()) == nil {
+			i.publish(o, nil)
+		}
+	}
+}
+
+func (i *informer) publish(previous, next *Object) {
+	if previous != next {
+		i.cluster.publish(Change{Resource: i.query.Resource, Namespace: cmp.Or(next, previous).Namespace, Old: previous, New: next})
+	}
+}

@@ -1,0 +1,254 @@
+package state
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/semaphore"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+)
+
+// This file reads from the API server.
+
+// defaultPageSize bounds the whole objects in memory at once. Even a Secret's metadata may hold its values, in kubectl's
+// last-applied annotation.
+const defaultPageSize = 100
+
+// Query picks objects of one resource.
+type Query struct {
+	Resource schema.GroupResource
+	// Namespace and Name are empty for all.
+	Namespace, Name string
+	// Selector is nil for all.
+	Selector labels.Selector
+	// Form and PageSize are for reads from the API server.
+	Form     Form
+	PageSize int64
+}
+
+// Form is the Go type in which objects are read.
+type Form uint8
+
+// The forms.
+const (
+	// Typed is the type of a built-in kind, which is read as protobuf, and Unstructured for any other.
+	Typed Form = iota
+	Unstructured
+	Metadata
+)
+
+// Live answers a query from the API server. Calls for one resource take turns, so that however many PruneSets read at
+// once, one page of large objects is in memory.
+func (c *Cluster) Live(ctx context.Context, q Query) ([]*Object, error) {
+	stored, _ := c.paging.LoadOrStore(q.Resource, semaphore.NewWeighted(1))
+	if turn, ok := stored.(*semaphore.Weighted); ok && q.Name == "" {
+		if err := turn.Acquire(ctx, 1); err != nil {
+			return nil, fmt.Errorf("listing %s: %w", q.Resource, err)
+		}
+		defer turn.Release(1)
+	}
+	return c.read(ctx, q)
+}
+
+func (c *Cluster) read(ctx context.Context, q Query) (objects []*Object, err error) {
+	err = c.Each(ctx, q, func(object client.Object) bool {
+		objects = append(objects, c.Project(q.Resource, object))
+		return true
+	})
+	return objects, err
+}
+
+// Each reads the objects of a query from the API server, and visits them until visit returns false.
+func (c *Cluster) Each(ctx context.Context, q Query, visit func(client.Object) bool) error {
+	if q.Name == "" {
+		_, err := c.pages(ctx, q, visit)
+		return err
+	}
+	object, err := c.NewObject(ctx, q)
+	if err != nil {
+		return err
+	}
+	kind := object.GetObjectKind().GroupVersionKind()
+	switch err := c.client.Get(ctx, client.ObjectKeyFromObject(object), object); {
+	case err == nil:
+		object.GetObjectKind().SetGroupVersionKind(kind)
+		visit(object)
+	case !apierrors.IsNotFound(err):
+		return fmt.Errorf("reading %s %s: %w", kind.Kind, q.Name, err)
+	}
+	return nil
+}
+
+// NewObject returns an object with the query's kind, form and name, to read or write into.
+func (c *Cluster) NewObject(ctx context.Context, q Query) (client.Object, error) {
+	kind, err := c.Resolve(ctx, q.Resource)
+	if err != nil {
+		return nil, err
+	}
+	object, builtin := newTyped[client.Object](kind.GroupVersionKind)
+	if q.Form == Metadata {
+		object = &metav1.PartialObjectMetadata{}
+	} else if q.Form == Unstructured || !builtin {
+		object = &unstructured.Unstructured{}
+	}
+	object.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+	object.SetNamespace(q.Namespace)
+	object.SetName(q.Name)
+	return object, nil
+}
+
+func newTyped[T runtime.Object](kind schema.GroupVersionKind) (T, bool) {
+	object, _ := clientgoscheme.Scheme.New(kind)
+	typed, builtin := object.(T)
+	return typed, builtin
+}
+
+func newList(kind Kind, form Form) client.ObjectList {
+	listKind := kind.GroupVersion().WithKind(kind.Kind + "List")
+	list, builtin := newTyped[client.ObjectList](listKind)
+	if form == Metadata {
+		list = &metav1.PartialObjectMetadataList{}
+	} else if form == Unstructured || !builtin {
+		list = &unstructured.UnstructuredList{}
+	}
+	list.GetObjectKind().SetGroupVersionKind(listKind)
+	return list
+}
+
+func (q Query) options() *client.ListOptions {
+	options := &client.ListOptions{Namespace: q.Namespace, LabelSelector: q.Selector}
+	if q.Name != "" {
+		options.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, q.Name)
+	}
+	return options
+}
+
+// pages visits a consistent list, a page at a time, and returns its resource version.
+func (c *Cluster) pages(ctx context.Context, q Query, visit func(client.Object) bool) (string, error) {
+	kind, err := c.Resolve(ctx, q.Resource)
+	if err != nil {
+		return "", err
+	}
+	for next := ""; ; {
+		list := newList(kind, q.Form)
+		if err := c.client.List(ctx, list, q.options(), client.Limit(cmp.Or(q.PageSize, defaultPageSize)), client.Continue(next)); err != nil {
+			return "", fmt.Errorf("listing %s: %w", q.Resource, c.noteAbsence(q.Resource, err))
+		}
+		items, _ := meta.ExtractList(list) // It fails only for what is no list.
+		for _, item := range items {
+			item.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+			if object, ok := item.(client.Object); ok && !visit(object) {
+				return list.GetResourceVersion(), nil
+			}
+		}
+		if next = list.GetContinue(); next == "" {
+			return list.GetResourceVersion(), nil
+		}
+	}
+}
+
+func (c *Cluster) watchFrom(ctx context.Context, q Query, from metav1.ListOptions) (watch.Interface, error) {
+	kind, err := c.Resolve(ctx, q.Resource)
+	if err != nil {
+		return nil, err
+	}
+	options := q.options()
+	options.Raw = &from
+	events, err := c.client.Watch(ctx, newList(kind, Typed), options)
+	if err != nil {
+		return nil, fmt.Errorf("watching %s: %w", q.Resource, c.noteAbsence(q.Resource, err))
+	}
+	return events, nil
+}
+
+// LivePods reads the pods that a workload owns.
+func (c *Cluster) LivePods(ctx context.Context, w *workload.Workload) (*workload.Pods, error) {
+	if w.Selector == nil {
+		return &workload.Pods{}, nil
+	}
+	pods, err := c.read(ctx, Query{Resource: kinds.Pods, Namespace: w.Namespace, Selector: w.Selector})
+	// Read second, so that no pod's owner is too new to be among them.
+	var replicaSets []*Object
+	if err == nil && w.OwnsThroughReplicaSets() {
+		replicaSets, err = c.read(ctx, Query{Resource: workload.ReplicaSets, Namespace: w.Namespace, Selector: w.Selector, Form: Metadata})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return w.PodsAmong(pick(pods, podOf), pick(replicaSets, replicaSetOf), c.clock.Now()), nil
+}
+
+// Refresh reads one object into the view, ahead of its watch.
+func (c *Cluster) Refresh(ctx context.Context, resource schema.GroupResource, namespace, name string) error {
+	return c.Each(ctx, Query{Resource: resource, Namespace: namespace, Name: name}, func(object client.Object) bool {
+		c.Update(resource, object)
+		return true
+	})
+}
+
+// Update stores the reply to a read or a write, which must state its kind. It never adds an object, since the watch
+// may have reported that object's deletion meanwhile. Subscribers are told when the watch brings the same version.
+func (c *Cluster) Update(resource schema.GroupResource, object client.Object) {
+	if s := c.storeOf(resource, object.GetNamespace()); s.get(cache.MetaObjectToName(object).String()).is(object) {
+		s.admit(object, c, Kind{Resource: resource, GroupVersionKind: object.GetObjectKind().GroupVersionKind()})
+	}
+}
+
+// CaughtUp reports whether the view has seen all that happened to workloads and their sources before the call, in a
+// namespace or with "" in all.
+func (c *Cluster) CaughtUp(ctx context.Context, namespace string) (bool, error) {
+	resources := append(c.permanent(), secretProviderClasses, podStatuses)
+	for _, resource := range resources {
+		c.mu.RLock()
+		w := c.watches[resource]
+		c.mu.RUnlock()
+		// Pods are read live for each decision that rests on them, and so is the policy.
+		if w == nil || resource == kinds.Pods || slices.Contains(kinds.Policies, resource) || resource == kinds.Namespaces && namespace != "" {
+			continue
+		}
+		for _, i := range w.informers {
+			if i.err() != nil || !i.covers(namespace) || i.query.Name != "" {
+				continue
+			}
+			if caughtUp, err := i.caughtUp(ctx, cmp.Or(namespace, i.query.Namespace)); !caughtUp {
+				return false, err
+			}
+		}
+	}
+	return true, nil
+}
+
+func (i *informer) caughtUp(ctx context.Context, namespace string) (bool, error) {
+	unseen := map[string]uint64{}
+	listVersion, err := i.cluster.pages(ctx, Query{Resource: i.query.Resource, Namespace: namespace, Form: Metadata}, func(o client.Object) bool {
+		unseen[cache.MetaObjectToName(o).String()] = versionOf(o.GetResourceVersion())
+		return true
+	})
+	if err != nil {
+		return false, err
+	}
+	for _, o := range i.store.Load().list(namespace) {
+		listed, exists := unseen[o.key()]
+		if version := versionOf(o.ResourceVersion); exists && version < listed || !exists && version <= versionOf(listVersion) {
+			return false, nil
+		}
+		delete(unseen, o.key())
+	}
+	return len(unseen) == 0, nil
+}

@@ -1,0 +1,181 @@
+package state
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/cluster/store"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/prune"
+)
+
+// Object is all that is kept of an object, and is never changed once it is stored. Its size does not follow the
+// object's: a Secret is a hash for each key. Each pointer is set for some kinds only.
+type Object struct {
+	// Object is the metadata, by which a PruneSet may select an object of any kind.
+	prune.Object
+	Namespace string
+	// User is what the object keeps from being pruned, and Unhealthy is set if it holds up pruning.
+	User      *prune.User
+	Unhealthy *prune.Unhealthy
+
+	Workload   *workload.Workload
+	ReplicaSet *workload.ReplicaSet
+	Pod        *workload.Pod
+	Source     *config.Source
+	Mounted    *config.Mounted
+	Policy     *Policy
+	// BackupExpires is set for a Secret that is part of a PruneSet's backup.
+	BackupExpires *time.Time
+
+	controller *prune.Owner
+}
+
+// Policy is an object of one of Upkeep's kinds, whole.
+type Policy struct {
+	client.Object
+	// Invalid names what could not be decoded, and is left out of Object.
+	Invalid error
+}
+
+// Project reduces an object, which is of a Go type if it is built in and otherwise unstructured. It may alter the object.
+func (c *Cluster) Project(resource schema.GroupResource, object client.Object) *Object {
+	return c.project(Kind{Resource: resource, GroupVersionKind: object.GetObjectKind().GroupVersionKind()}, object)
+}
+
+func (c *Cluster) project(kind Kind, object client.Object) *Object {
+	o := &Object{Object: *prune.NewObject(kind.GroupKind(), object), Namespace: object.GetNamespace()}
+	if at := slices.IndexFunc(object.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return ptr.Deref(r.Controller, false) }); at >= 0 {
+		o.controller = &o.Owners[at]
+	}
+	if kind.Resource == workload.ReplicaSets {
+		o.ReplicaSet = workload.ReplicaSetOf(object)
+	}
+	if _, metadataOnly := object.(*metav1.PartialObjectMetadata); metadataOnly {
+		return o
+	}
+	workloadKind, isWorkload := c.workloadKind(kind.Resource)
+	if isWorkload {
+		o.Workload = workload.Of(workloadKind, object)
+	}
+	o.User = prune.UserOf(kind.Resource, kind.GroupKind(), object, workloadKind.Path)
+	o.projectKind(kind.Resource, object, c.clock.Now())
+	if len(o.Labels) > 0 && len(o.Owners) == 0 { // No other object can be of a PruneSet's current version.
+		o.Unhealthy = checkHealth(kind, object)
+	}
+	return o
+}
+
+func (o *Object) projectKind(resource schema.GroupResource, object client.Object, now time.Time) {
+	switch whole := object.(type) {
+	case *corev1.Pod:
+		o.Pod = workload.PodOf(whole)
+	case *corev1.ConfigMap, *corev1.PersistentVolumeClaim:
+		o.Source = config.Of(object, now)
+	case *corev1.Secret:
+		o.Source = config.Of(object, now)
+		if at, expires := store.Expiry(whole); expires && whole.Type == v1alpha1.BackupSecretType {
+			o.BackupExpires = &at
+		}
+	case *unstructured.Unstructured:
+		switch {
+		case resource == secretProviderClasses:
+			o.Source = config.ClassOf(object, now)
+		case resource == podStatuses:
+			o.Mounted = config.MountedOf(object, now)
+		case slices.Contains(kinds.Policies, resource):
+			o.Policy = decodePolicy(resource, whole)
+		}
+	}
+}
+
+func checkHealth(kind Kind, object client.Object) *prune.Unhealthy {
+	if !prune.HasHealth(kind.GroupKind()) {
+		return nil
+	}
+	object.SetManagedFields(nil) // They are most of the cost of converting.
+	object.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(object) // API types always convert.
+	return prune.CheckHealth(&unstructured.Unstructured{Object: fields})
+}
+
+// decodePolicy decodes policies one by one, since one that could not be would stop a typed watch for all. The schema of
+// core/v1 Volumes admits such quantities and numbers.
+func decodePolicy(resource schema.GroupResource, stored *unstructured.Unstructured) *Policy {
+	policy := &Policy{Object: map[schema.GroupResource]client.Object{
+		kinds.ClusterReloadPolicies: &v1alpha1.ClusterReloadPolicy{}, kinds.ReloadPolicies: &v1alpha1.ReloadPolicy{},
+		kinds.PruneSets: &v1alpha1.PruneSet{}, kinds.VolumePatches: &v1alpha1.VolumePatch{},
+	}[resource]}
+	fields, spec := maps.Clone(stored.Object), map[string]any{}
+	if stated, ok := fields["spec"].(map[string]any); ok {
+		maps.Copy(spec, stated)
+	}
+	volumes, _ := spec["volumes"].([]any)
+	delete(spec, "volumes")
+	fields["spec"] = spec
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, policy.Object); err != nil {
+		policy.Invalid = fmt.Errorf("spec: %w", err)
+	}
+	if patch, ok := policy.Object.(*v1alpha1.VolumePatch); ok {
+		patch.Spec.Volumes = make([]corev1.Volume, len(volumes))
+		for i, volume := range volumes {
+			// Through JSON, since the converter would silently cut a number down to int32.
+			encoded, _ := json.Marshal(volume)
+			if err := json.Unmarshal(encoded, &patch.Spec.Volumes[i]); err != nil && policy.Invalid == nil {
+				policy.Invalid = fmt.Errorf("spec.volumes[%d]: %w", i, err)
+			}
+		}
+	}
+	return policy
+}
+
+// inherit lets a projection learn from the one before it, which is nil for an object first seen.
+func (o *Object) inherit(previous *Object, now time.Time) {
+	previous = cmp.Or(previous, &Object{})
+	switch {
+	case o.Workload != nil:
+		workload.Inherit(previous.Workload, o.Workload, now)
+	case o.Source != nil:
+		config.Inherit(previous.Source, o.Source)
+	case o.Mounted != nil:
+		config.InheritMounted(previous.Mounted, o.Mounted)
+	}
+}
+
+// is reports whether the projection, which may be nil, is of some version of an object.
+func (o *Object) is(object client.Object) bool { return o != nil && o.UID == object.GetUID() }
+
+// Name is the object's Ref, with its namespace.
+func (o *Object) Name() outcome.Ref {
+	return outcome.Ref{Group: o.Ref.Group, Kind: o.Ref.Kind, Namespace: o.Namespace, Name: o.Ref.Name}
+}
+
+func (o *Object) key() string { return cache.NewObjectName(o.Namespace, o.Ref.Name).String() }
+
+// GetObjectMeta gives an informer the object's key.
+func (o *Object) GetObjectMeta() metav1.Object {
+	return &metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Ref.Name, UID: o.UID, ResourceVersion: o.ResourceVersion}
+}
+
+// GetObjectKind implements runtime.Object.
+func (o *Object) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+
+// DeepCopyObject implements runtime.Object. What never changes needs no copy.
+func (o *Object) DeepCopyObject() runtime.Object { return o }

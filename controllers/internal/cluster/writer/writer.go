@@ -1,0 +1,119 @@
+// Package writer makes Upkeep's writes to objects that exist. Each has a precondition, so a plan that is out of date
+// fails instead of acting, and its reply goes into the view at once.
+package writer
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/prune"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
+)
+
+// +kubebuilder:rbac:groups=apps,resources=deployments;statefulsets;daemonsets;replicasets,verbs=patch
+// +kubebuilder:rbac:groups=batch,resources=cronjobs,verbs=patch
+// +kubebuilder:rbac:groups="",resources=pods/eviction,verbs=create
+// +kubebuilder:rbac:groups="",resources=pods,verbs=delete
+
+// evictionTimeout cuts short client-go, which would sit out each Retry-After of a disruption budget.
+const evictionTimeout = 5 * time.Second
+
+// Writer writes as the field manager upkeep.
+type Writer struct {
+	// Client must have Warnings as its warning handler.
+	Client client.Client
+	State  *state.Cluster
+}
+
+// Edit writes to a workload, unless it has changed since the snapshot.
+func (w *Writer) Edit(ctx context.Context, target *workload.Workload, edit *workload.Edit) error {
+	written, err := w.patch(ctx, target, edit)
+	if err == nil {
+		w.State.Update(target.Resource, written)
+	}
+	return err
+}
+
+// DryRun has the API server check an edit. It returns what would be stored, and any warning of Pod Security admission,
+// which accepts a workload whose pods it will refuse.
+func (w *Writer) DryRun(ctx context.Context, target *workload.Workload, edit *workload.Edit) (*workload.Workload, string, error) {
+	var podSecurity string
+	object, err := w.patch(context.WithValue(ctx, podSecurityKey{}, &podSecurity), target, edit,
+		client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
+	if err != nil {
+		return nil, "", err
+	}
+	return w.State.Project(target.Resource, object).Workload, podSecurity, nil
+}
+
+func (w *Writer) patch(ctx context.Context, target *workload.Workload, edit *workload.Edit, opts ...client.PatchOption) (client.Object, error) {
+	object, err := w.State.NewObject(ctx, state.Query{Resource: target.Resource, Namespace: target.Namespace, Name: target.Name})
+	if err != nil {
+		return nil, err
+	}
+	patchType, body, err := target.Patch(edit)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.Client.Patch(ctx, object, client.RawPatch(patchType, body), opts...); err != nil {
+		return nil, fmt.Errorf("patching it: %w", err)
+	}
+	object.GetObjectKind().SetGroupVersionKind(target.Reference().GroupVersionKind())
+	return object, nil
+}
+
+type podSecurityKey struct{}
+
+// Warnings passes a warning of Pod Security admission to the dry run that caused it, and logs the others.
+type Warnings struct{}
+
+// HandleWarningHeaderWithContext implements rest.WarningHandlerWithContext.
+func (Warnings) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, text string) {
+	if podSecurity, ok := ctx.Value(podSecurityKey{}).(*string); ok && strings.Contains(text, "PodSecurity") {
+		*podSecurity = text
+		return
+	}
+	log.FromContext(ctx).V(1).Info("The API server warns", "warning", text)
+}
+
+// RemovePod evicts a pod, which a disruption budget may refuse. Or it deletes the pod, unless that has changed since it
+// was read: it may have become ready.
+func (w *Writer) RemovePod(ctx context.Context, namespace string, removal *rollout.Removal) error {
+	pod := removal.Pod
+	object := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: pod.Name}}
+	if removal.Delete {
+		if err := w.Client.Delete(ctx, object, client.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}); err != nil {
+			return fmt.Errorf("deleting pod %s: %w", pod.Name, err)
+		}
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, evictionTimeout)
+	defer cancel()
+	eviction := &policyv1.Eviction{ObjectMeta: object.ObjectMeta, DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID))}
+	if err := w.Client.SubResource("eviction").Create(ctx, object, eviction); err != nil {
+		return fmt.Errorf("evicting pod %s: %w", pod.Name, err)
+	}
+	return nil
+}
+
+// Delete deletes an object, unless it has changed since it was read.
+func (w *Writer) Delete(ctx context.Context, resource schema.GroupResource, namespace string, o *prune.Object, opts ...client.DeleteOption) error {
+	object, err := w.State.NewObject(ctx, state.Query{Resource: resource, Namespace: namespace, Name: o.Ref.Name, Form: state.Metadata})
+	if err != nil {
+		return err
+	}
+	// Background is said outright, because the default for a Job is to orphan its pods.
+	return w.Client.Delete(ctx, object, append(opts,
+		client.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion}, client.PropagationPolicy(metav1.DeletePropagationBackground))...)
+}

@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"slices"
+	"sync"
+
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+)
+
+// Change is something that has happened in a namespace, or with "" anywhere. If it names neither workloads nor sources,
+// any workload there may be concerned.
+type Change struct {
+	Namespace string
+	// Workloads are one workload before and after the change, or just the one whose pods changed.
+	Workloads []*workload.Workload
+	// Relabelled means that the workload is new or gone, or that the labels of its pods are different.
+	Relabelled bool
+	// Sources are one source before and after the change.
+	Sources []*config.Source
+}
+
+// Notice marks the workloads that a change concerns as dirty, and returns the policies to wake.
+func (e *Engine[Memo]) Notice(change Change) (wake []outcome.Ref) {
+	neighbours := sync.OnceValue(func() []*workload.Workload { return e.Cluster.Workloads(change.Namespace) })
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	for ref, t := range e.trackers {
+		if ref.Namespace != "" && change.Namespace != "" && ref.Namespace != change.Namespace {
+			continue
+		}
+		var policy *Policy[Memo]
+		if t.locked(func() { policy = t.latest }); policy == nil {
+			continue // Its first run is under way, and reads everything.
+		}
+		var dirty []workload.Key
+		everywhere := change.Namespace == ""
+		for _, w := range change.candidates(everywhere, neighbours) {
+			if change.concerns(w, policy.Watches) && policy.covers(w) || change.isVague() {
+				dirty = append(dirty, w.Key)
+			}
+		}
+		// In one step, so that the workloads that share a change are paced together, and start in order.
+		t.locked(func() { t.dirty, t.allDirty = t.dirty.Insert(dirty...), t.allDirty || everywhere })
+		// Status tells of targets that match nothing, so a workload that is not covered can change it too.
+		if len(dirty) > 0 || change.Relabelled || change.isVague() {
+			wake = append(wake, ref)
+		}
+	}
+	return wake
+}
+
+func (c *Change) isVague() bool { return len(c.Workloads)+len(c.Sources) == 0 }
+
+// candidates returns the workloads that are worth asking about.
+func (c *Change) candidates(everywhere bool, neighbours func() []*workload.Workload) []*workload.Workload {
+	switch {
+	case everywhere:
+		return nil
+	case len(c.Workloads) > 0 && !c.Relabelled:
+		return c.Workloads
+	}
+	return slices.Concat(c.Workloads, neighbours())
+}
+
+func (c *Change) concerns(w *workload.Workload, watches func(*workload.Workload, *config.Source) bool) bool {
+	return slices.ContainsFunc(c.Workloads, func(changed *workload.Workload) bool { return changed.Key == w.Key || changed.Overlaps(w) }) ||
+		slices.ContainsFunc(c.Sources, func(changed *config.Source) bool { return w.Names(changed.Object) || watches(w, changed) })
+}

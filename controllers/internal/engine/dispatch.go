@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/clock"
+
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
+)
+
+const (
+	// maxActions bounds the actions of one policy that are under way or queued, so that a halt soon takes effect.
+	maxActions = 256
+	// confirmationLifetime is how long one read of a policy serves the actions that were dispatched together.
+	confirmationLifetime = 250 * time.Millisecond
+)
+
+// dispatch starts the actions that the entries ask for and pacing allows.
+func (r *run[Memo]) dispatch(ctx context.Context) {
+	// Actions are topped up in batches, since each batch costs a pacing of all that wait, and a read of the policy.
+	if r.policy.Suspend || r.acting > maxActions/2 {
+		return
+	}
+	var actions []*action[Memo]
+	if r.policy.DryRun {
+		actions = r.dryRuns()
+	} else {
+		actions = r.writes()
+	}
+	actions = actions[:min(len(actions), maxActions-r.acting)]
+	if len(actions) == 0 {
+		return
+	}
+	if r.acting == 0 {
+		r.actingSince = r.now
+	}
+	r.acting += len(actions)
+	current := &confirmation{read: r.policy.Current, clock: r.Clock}
+	jobs := make([]func(), len(actions))
+	for i, a := range actions {
+		a.entry.action = a
+		jobs[i] = func() {
+			a.perform(ctx, current)
+			a.tracker.locked(func() { a.tracker.finished = append(a.tracker.finished, a) })
+			a.Queue.AddAfter(a.policy.Ref, 0)
+		}
+	}
+	r.runner(jobs)
+}
+
+func (r *run[Memo]) writes() (actions []*action[Memo]) {
+	candidates, entries := r.candidates()
+	admitted := sets.New[*rollout.Candidate]()
+	for _, c := range rollout.Pace(candidates, r.policy.Limits) {
+		if admitted.Insert(c); entries[c].action == nil {
+			actions = append(actions, r.newAction(entries[c], c.Demand))
+		}
+	}
+	for _, c := range candidates {
+		e := entries[c]
+		switch e.wait = c.Wait; {
+		case admitted.Has(c) || !e.mayAct(r.now):
+		case e.writes || e.removes != "":
+			actions = append(actions, r.newAction(e, nil))
+		default:
+			e.retry = nil // If one is due, it now waits for a slot like any other start.
+		}
+	}
+	return actions
+}
+
+// dryRuns lets a policy with dryRun report what the API server would refuse.
+func (r *run[Memo]) dryRuns() (actions []*action[Memo]) {
+	candidates, entries := r.candidates()
+	rollout.AllotClaims(slices.DeleteFunc(slices.Clone(candidates), func(c *rollout.Candidate) bool { return c.Demand == nil }))
+	for _, c := range candidates {
+		e := entries[c]
+		switch e.wait = c.Wait; {
+		case !e.mayAct(r.now):
+		case c.Demand != nil && c.Wait == nil && e.needsDryRun && !e.dryRunPassed:
+			actions = append(actions, r.newAction(e, c.Demand))
+		default:
+			e.retry = nil
+		}
+	}
+	return actions
+}
+
+// candidates returns the active entries as pacing sees them.
+func (r *run[Memo]) candidates() ([]*rollout.Candidate, map[*rollout.Candidate]*entry[Memo]) {
+	candidates, entries := make([]*rollout.Candidate, 0, len(r.active)), make(map[*rollout.Candidate]*entry[Memo], len(r.active))
+	for _, e := range r.active {
+		c := &rollout.Candidate{Ref: e.workload.Ref(), Rank: e.rank, HoldsSlot: e.holdsSlot, Broken: e.broken}
+		// A start has its slot while it is being written, and for as long as a write that failed may yet land.
+		starting := e.action != nil && e.action.granted != nil || e.retry != nil && e.retry.inDoubt
+		c.HoldsSlot = c.HoldsSlot || starting && e.demand != nil && e.demand.NeedsSlot
+		if e.mayAct(r.now) || e.action != nil && e.action.granted == nil {
+			c.Demand = e.demand
+		}
+		candidates, entries[c] = append(candidates, c), e
+	}
+	return candidates, entries
+}
+
+func (e *entry[Memo]) mayAct(now time.Time) bool {
+	return e.action == nil && (e.retry == nil || !e.retry.at.After(now))
+}
+
+var errPolicyEdited = errors.New("the policy has just been edited")
+
+// confirmation checks that a policy is still as its watch has it. It is first asked after the actions were planned, so
+// it knows of every edit of the policy that came before the changes that those plans saw.
+type confirmation struct {
+	read  func(context.Context) (bool, error)
+	clock clock.PassiveClock
+
+	mu  sync.Mutex
+	at  time.Time
+	err error
+}
+
+func (c *confirmation) check(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.clock.Since(c.at) > confirmationLifetime {
+		current, err := c.read(ctx)
+		if c.at, c.err = c.clock.Now(), err; err == nil && !current {
+			c.err = errPolicyEdited
+		}
+	}
+	return c.err
+}

@@ -1,0 +1,152 @@
+// Package engine runs a planner over a policy's workloads. ReloadPolicy and VolumePatch differ only in their planner.
+//
+// A run plans the workloads that something has happened to (evaluate.go), lets pacing choose which may start
+// (dispatch.go), and has the writes made in the background (action.go). Report then writes status (status.go).
+//
+// Between runs the engine keeps each workload's outcome, so that the cost of a change does not grow with the number of
+// workloads. It keeps no writes: a workload is planned again at the moment that it is written to. And it keeps nothing
+// that must survive a crash, which is all in the workloads' records.
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/clock"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
+)
+
+// RescanInterval is how often every workload is planned again, in case a change went unnoticed.
+const RescanInterval = 5 * time.Minute
+
+// Cluster is what the engine reads. The methods that take no context make no request.
+type Cluster interface {
+	// Readable reports whether plans can rest on the rest. If not, the error says why, or is nil for a passing wait.
+	Readable(namespace string) (bool, error)
+	// Err says why the workloads of one kind are not known, or is nil.
+	Err(resource schema.GroupResource, namespace string) error
+	Workload(key workload.Key) *workload.Workload
+	// Workloads returns those in a namespace, or with "" in all.
+	Workloads(namespace string) []*workload.Workload
+	WatchedPods(w *workload.Workload) *workload.Pods
+
+	LivePods(ctx context.Context, w *workload.Workload) (*workload.Pods, error)
+	// Refresh reads one workload ahead of its watch.
+	Refresh(ctx context.Context, resource schema.GroupResource, namespace, name string) error
+	// CaughtUp reports whether the watches have brought all that happened before the call.
+	CaughtUp(ctx context.Context, namespace string) (bool, error)
+}
+
+// Writer is what the engine writes with.
+type Writer interface {
+	// Edit fails if the workload has changed. If it succeeds, Cluster has the result on return.
+	Edit(ctx context.Context, w *workload.Workload, edit *workload.Edit) error
+	DryRun(ctx context.Context, w *workload.Workload, edit *workload.Edit) (stored *workload.Workload, podSecurity string, err error)
+	RemovePod(ctx context.Context, namespace string, removal *rollout.Removal) error
+}
+
+// Queue wakes a policy's controller.
+type Queue interface {
+	AddAfter(policy outcome.Ref, delay time.Duration)
+}
+
+// Policy is a policy of any kind, as it was just read. Memo is what its planner remembers of a workload.
+type Policy[Memo any] struct {
+	// Ref names the policy. With no namespace, the policy reaches all of them.
+	Ref outcome.Ref
+	// Version identifies all that Covers and Plan were made from. When it changes, every workload is planned again.
+	Version string
+	// Request is the annotation upkeep.dev/requested-at, and HandledRequest what status says of it.
+	Request, HandledRequest string
+	// Resumed means that an earlier manager has served the policy as it is, so its workloads have had records.
+	Resumed bool
+	v1alpha1.Controls
+	Limits rollout.Limits
+
+	// Covers says whether a workload is the policy's concern, and its place in the order.
+	Covers func(*workload.Workload) (rank int, covered bool)
+	// Watches says whether a source matters to a workload whose pod spec does not name it.
+	Watches func(*workload.Workload, *config.Source) bool
+	Plan    func(rollout.View, *Memo) rollout.Step
+	// Current asks the API server whether the policy still is as it was read. Nothing is written unless it is.
+	Current func(context.Context) (bool, error)
+
+	// OnEvent is told of each action and warning, and OnOutcome, if set, of each new reason for a workload.
+	OnEvent   func(*workload.Workload, rollout.Event)
+	OnOutcome func(*workload.Workload, outcome.Outcome)
+}
+
+// rank is Covers, kept to the policy's own namespace and to workloads that are staying. The workload may be nil.
+func (p *Policy[Memo]) rank(w *workload.Workload) (int, bool) {
+	if w == nil || w.Deleting || p.Ref.Namespace != "" && p.Ref.Namespace != w.Namespace {
+		return 0, false
+	}
+	return p.Covers(w)
+}
+
+func (p *Policy[Memo]) covers(w *workload.Workload) bool {
+	_, covered := p.rank(w)
+	return covered
+}
+
+func (p *Policy[Memo]) passive() bool { return p.Suspend || p.DryRun }
+
+// Engine runs the policies of one controller. Calls for one policy must not overlap.
+type Engine[Memo any] struct {
+	Cluster Cluster
+	Writer  Writer
+	Clock   clock.PassiveClock
+	Queue   Queue
+	// NewRunner is called once for each policy.
+	NewRunner func() Runner
+
+	// claimTurn lets one workload at a time mount an exclusive claim, so that the next, under any policy, sees it taken.
+	claimTurn sync.Mutex
+
+	mu       sync.RWMutex
+	trackers map[outcome.Ref]*tracker[Memo]
+}
+
+// Run does what is due under a policy. Its writes go on in the background, and wake the policy as they end.
+func (e *Engine[Memo]) Run(ctx context.Context, policy *Policy[Memo]) {
+	r := &run[Memo]{Engine: e, tracker: e.trackerOf(policy.Ref), policy: policy, now: e.Clock.Now()}
+	r.adopt()
+	if r.readable, r.unreadable = e.Cluster.Readable(policy.Ref.Namespace); !r.readable {
+		e.Queue.AddAfter(policy.Ref, RescanInterval)
+		return
+	}
+	r.answerRequest(ctx)
+	r.evaluate(ctx, r.takeDirty())
+	r.dispatch(ctx)
+	r.settle()
+	e.Queue.AddAfter(policy.Ref, r.nextTimer().Sub(e.Clock.Now()))
+}
+
+// Empty reports whether a policy covered no workload in its last run.
+func (e *Engine[Memo]) Empty(policy outcome.Ref) bool { return len(e.trackerOf(policy).entries) == 0 }
+
+// Forget drops a policy that is gone.
+func (e *Engine[Memo]) Forget(policy outcome.Ref) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.trackers, policy)
+}
+
+func (e *Engine[Memo]) trackerOf(policy outcome.Ref) *tracker[Memo] {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.trackers == nil {
+		e.trackers = map[outcome.Ref]*tracker[Memo]{}
+	}
+	if e.trackers[policy] == nil {
+		e.trackers[policy] = newTracker[Memo](e.NewRunner())
+	}
+	return e.trackers[policy]
+}

@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
+)
+
+const (
+	// parallelReads is how many workloads of one policy have their pods read at once.
+	parallelReads = 8
+	// requestTimeout bounds the requests for one workload.
+	requestTimeout = 15 * time.Second
+)
+
+// evaluation is what is kept of a planner's step: where the workload stands and what it asks for, but not the writes.
+type evaluation[Memo any] struct {
+	workload *workload.Workload
+	memo     Memo
+	conclusion
+	recheckAt time.Time
+	broken    []string
+	// demand is set if a rollout waits only for pacing, and needsDryRun if the API server has to check it first.
+	demand      *rollout.Demand
+	needsDryRun bool
+}
+
+// conclusion is the part of an evaluation that tells whether it is news.
+type conclusion struct {
+	outcome   outcome.Outcome
+	holdsSlot bool
+	// writes means that the record is to be written, and removes is the pod to take out.
+	writes  bool
+	removes types.UID
+}
+
+func (e *evaluation[Memo]) hasWork() bool { return e.demand != nil || e.writes || e.removes != "" }
+
+// planner asks a policy's planner about one workload.
+type planner[Memo any] struct {
+	cluster   Cluster
+	policy    *Policy[Memo]
+	inherited bool
+}
+
+// plan works on a copy of the memo, so its result can be thrown away.
+func (p planner[Memo]) plan(w *workload.Workload, memo Memo, now time.Time, pods func() *workload.Pods) (rollout.Step, evaluation[Memo]) {
+	watched := func() *workload.Pods { return p.cluster.WatchedPods(w) }
+	step := p.policy.Plan(rollout.View{Workload: w, Now: now, Inherited: p.inherited, WatchedPods: watched, Pods: sync.OnceValue(pods)}, &memo)
+	result := evaluation[Memo]{
+		workload: w, memo: memo, recheckAt: step.RecheckAt, broken: step.Broken,
+		conclusion: conclusion{outcome: step.Outcome, holdsSlot: step.HoldsSlot, writes: step.Write != nil},
+	}
+	if step.Start != nil {
+		result.demand, result.needsDryRun = new(step.Start.Demand), step.Start.Verify != nil
+	}
+	if step.Remove != nil {
+		result.removes = step.Remove.Pod.UID
+	}
+	return step, result
+}
+
+// planLive reads the pods from the API server if the planner asks for them.
+func (p planner[Memo]) planLive(ctx context.Context, w *workload.Workload, memo Memo, now time.Time) (rollout.Step, evaluation[Memo], error) {
+	var err error
+	step, result := p.plan(w, memo, now, func() (pods *workload.Pods) {
+		if pods, err = p.cluster.LivePods(ctx, w); err != nil {
+			return &workload.Pods{}
+		}
+		return pods
+	})
+	return step, result, err
+}
+
+// evaluate plans entries from the watches. A new conclusion that rests on pods is checked against the API server's,
+// since their watch may lag. So an entry to which nothing has happened costs no request.
+func (r *run[Memo]) evaluate(ctx context.Context, entries []*entry[Memo]) {
+	var unconfirmed []*entry[Memo]
+	for _, e := range entries {
+		restsOnPods := false
+		_, result := r.plannerOf(e).plan(e.workload, e.memo, r.now, func() *workload.Pods {
+			restsOnPods = true
+			return r.Cluster.WatchedPods(e.workload)
+		})
+		switch {
+		case e.action != nil:
+			// Its action owns the memo. The demand is noted all the same, so that the workload keeps its place in the order.
+			e.demand = cmp.Or(e.action.granted, result.demand)
+		case restsOnPods && result.conclusion != e.conclusion:
+			unconfirmed = append(unconfirmed, e)
+		default:
+			e.accept(result, r.policy.Suspend)
+		}
+	}
+	// Not ctx: once that ends, the entries that remain still have to fail.
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), parallelReads, len(unconfirmed), func(i int) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		e := unconfirmed[i]
+		if _, result, err := r.plannerOf(e).planLive(ctx, e.workload, e.memo, r.now); err != nil {
+			e.failToPlan(err, r.now)
+		} else {
+			e.accept(result, r.policy.Suspend)
+		}
+	})
+}
+
+func (r *run[Memo]) plannerOf(e *entry[Memo]) planner[Memo] {
+	return planner[Memo]{cluster: r.Cluster, policy: r.policy, inherited: e.inherited}
+}
+
+func (e *entry[Memo]) accept(result evaluation[Memo], suspended bool) {
+	e.dryRunPassed = e.dryRunPassed && result.conclusion == e.conclusion
+	if e.evaluation, e.wait = result, nil; !e.hasWork() || suspended {
+		e.retry = nil
+	}
+}
+
+// failToPlan keeps the last plan's slot and halt, but does nothing on its word. With no plan yet, a slot may be taken.
+func (e *entry[Memo]) failToPlan(err error, now time.Time) {
+	holdsSlot := e.holdsSlot || e.retry == nil && e.outcome.Reason == ""
+	e.evaluation = evaluation[Memo]{workload: e.workload, memo: e.memo, broken: e.broken, conclusion: conclusion{holdsSlot: holdsSlot}}
+	e.retry, e.wait = e.retry.after(err, false, false, now), nil
+}

@@ -1,0 +1,60 @@
+package kinds
+
+import (
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+)
+
+// ErrNotServed means that the cluster has no such resource.
+var ErrNotServed = errors.New("the cluster does not serve this kind")
+
+// The built-in resources that Upkeep reads besides workloads.
+var (
+	Claims     = corev1.Resource("persistentvolumeclaims")
+	ConfigMaps = corev1.Resource("configmaps")
+	Namespaces = corev1.Resource("namespaces")
+	Pods       = corev1.Resource("pods")
+	Secrets    = corev1.Resource("secrets")
+)
+
+// Upkeep's own resources.
+var (
+	ClusterReloadPolicies = own[0].Resource()
+	PruneSets             = own[1].Resource()
+	ReloadPolicies        = own[2].Resource()
+	VolumePatches         = own[3].Resource()
+
+	Policies = []schema.GroupResource{ClusterReloadPolicies, PruneSets, ReloadPolicies, VolumePatches}
+)
+
+var own = []Kind{
+	{Group: group, Version: version, Name: "ClusterReloadPolicy", Plural: "clusterreloadpolicies", ClusterScoped: true},
+	namespaced(group, version, "PruneSet", "prunesets"),
+	namespaced(group, version, "ReloadPolicy", "reloadpolicies"),
+	namespaced(group, version, "VolumePatch", "volumepatches"),
+}
+
+var group, version = v1alpha1.GroupVersion.Group, v1alpha1.GroupVersion.Version
+
+// Of returns the kind of a resource that is built in, or Upkeep's own.
+func Of(resource schema.GroupResource) (Kind, bool) {
+	for _, table := range [][]Kind{builtin, own} {
+		if at := slices.IndexFunc(table, func(k Kind) bool { return k.Resource() == resource }); at >= 0 {
+			return table[at], true
+		}
+	}
+	return Kind{}, false
+}
+
+// PolicyResource returns the resource of one of Upkeep's kinds.
+func PolicyResource(kind string) schema.GroupResource {
+	if at := slices.IndexFunc(own, func(k Kind) bool { return k.Name == kind }); at >= 0 {
+		return own[at].Resource()
+	}
+	return schema.GroupResource{}
+}

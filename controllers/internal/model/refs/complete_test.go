@@ -1,0 +1,79 @@
+package refs_test
+
+import (
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
+)
+
+var (
+	// mayName matches the path of a string that could name another object.
+	mayName = regexp.MustCompile(`(?i)(configmap|secret|claim|ref|objectreference|datasource)\w*(\.name|name)$`)
+
+	// notObjects are the matches that name something else.
+	notObjects = regexp.MustCompile(`\.Resources\.Claims\.Name$|^\.ResourceClaims\.Name$|ContainerName$|SignerName$|\.VolumeName$|\.ObjectMeta\.`)
+)
+
+// TestWalkerKnowsEveryReference fails when k8s.io/api gains a way to name an object.
+func TestWalkerKnowsEveryReference(t *testing.T) {
+	found := 0
+	for _, path := range stringPaths(reflect.TypeFor[corev1.PodSpec](), nil) {
+		dotted := "." + strings.Join(path, ".")
+		if !mayName.MatchString(dotted) || notObjects.MatchString(dotted) {
+			continue
+		}
+		found++
+		var spec corev1.PodSpec
+		plant(reflect.ValueOf(&spec).Elem(), path)
+		if !slices.ContainsFunc(refs.Of(&spec), func(use refs.Use) bool { return use.Name == "planted" }) {
+			t.Errorf("the walker overlooks PodSpec%s", dotted)
+		}
+	}
+	if found < 30 {
+		t.Errorf("found only %d references: the search itself is broken", found)
+	}
+}
+
+func stringPaths(t reflect.Type, path []string) [][]string {
+	switch t.Kind() { //nolint:exhaustive // No other kind leads to a name.
+	case reflect.String:
+		return [][]string{slices.Clone(path)}
+	case reflect.Pointer, reflect.Slice:
+		return stringPaths(t.Elem(), path)
+	case reflect.Struct:
+		var paths [][]string
+		for field := range t.Fields() {
+			if field.IsExported() {
+				paths = append(paths, stringPaths(field.Type, append(path, field.Name))...)
+			}
+		}
+		return paths
+	default:
+		return nil
+	}
+}
+
+// plant sets the string at path, making what leads to it.
+func plant(v reflect.Value, path []string) {
+	switch v.Kind() { //nolint:exhaustive // stringPaths follows no other kind.
+	case reflect.String:
+		v.SetString("planted")
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		plant(v.Elem(), path)
+	case reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		plant(v.Index(0), path)
+	default:
+		if kind := v.FieldByName("Kind"); kind.IsValid() && kind.Kind() == reflect.String {
+			kind.SetString(string(refs.Claim))
+		}
+		plant(v.FieldByName(path[0]), path[1:])
+	}
+}

@@ -1,0 +1,60 @@
+package workload
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+)
+
+// maxLingering bounds History.Lingering for a workload that never finishes a rollout.
+const maxLingering = 16
+
+// History is what can be learned of a workload only by watching it change.
+type History struct {
+	// TemplateVersion is the resource version at which the present pod template was written. It is set only if no pod
+	// had that template then, so every pod that has it started after all that was written before. Zero is unknown.
+	TemplateVersion uint64
+	// TemplateSeen is when that version arrived here.
+	TemplateSeen time.Time
+	// Lingering are the earlier templates that may still have pods.
+	Lingering []string
+	// complete means that no template is missing from Lingering.
+	complete bool
+}
+
+// Inherit derives next's History from the snapshot before it, which is nil for a workload first seen.
+func Inherit(previous, next *Workload, now time.Time) {
+	hasNoPods := next.Generation == 1
+	next.complete = hasNoPods
+	if previous != nil {
+		next.History = previous.History
+		// After a gap in the watch, any template may have come and gone.
+		next.complete = next.complete && next.Generation <= previous.Generation+1
+		hasNoPods = false
+		if next.Template != previous.Template {
+			// Going back to a template whose pods still run replaces none of them.
+			hasNoPods = next.complete && !slices.Contains(next.Lingering, next.Template)
+			next.TemplateVersion = 0
+			next.Lingering = append(slices.Clip(next.Lingering), previous.Template)
+		}
+	}
+	if hasNoPods && !next.Observed && next.Mode == Rolls {
+		next.TemplateVersion, _ = strconv.ParseUint(next.ResourceVersion, 10, 64)
+		next.TemplateSeen = now
+	}
+	switch {
+	case next.Observed && next.Total == next.Updated:
+		next.Lingering, next.complete = nil, true
+	case len(next.Lingering) > maxLingering:
+		next.Lingering, next.complete = next.Lingering[1:], false
+	}
+}
+
+// Follows reports whether a snapshot is of the same workload as an earlier one, and no older.
+// It is older if etcd has been restored from a backup, and what was learned from the earlier one is then void.
+func (w *Workload) Follows(earlier *Workload) bool {
+	order, err := resourceversion.CompareResourceVersion(w.ResourceVersion, earlier.ResourceVersion)
+	return w.UID == earlier.UID && w.Generation >= earlier.Generation && (err != nil || order >= 0)
+}

@@ -1,0 +1,155 @@
+package workload
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+)
+
+const (
+	revisionAnnotation       = "deployment.kubernetes.io/revision"
+	daemonSetGenerationLabel = "pod-template-generation"
+)
+
+// Pods are the pods that a workload owns.
+type Pods struct {
+	// Items are the pods that have not finished, oldest first.
+	Items []Pod
+	// ReloadRecord is the latest copy of the record that a Deployment left on a ReplicaSet.
+	ReloadRecord string
+}
+
+// Pod is what the planners need of one pod.
+type Pod struct {
+	Name            string
+	UID             types.UID
+	ResourceVersion string
+	Created         time.Time
+	Terminating     bool
+	Ready           bool
+	// Trouble says why it is not ready, if its status does.
+	Trouble string
+	// Crash is nil if none of its containers has restarted.
+	Crash *Crash
+
+	// Available means ready for the workload's minReadySeconds. This field and the next two are set by PodsAmong.
+	Available bool
+	// Outdated means that it is known to have an older template.
+	Outdated bool
+	// Spared means that a partition keeps it out of rollouts.
+	Spared bool
+
+	owner      types.UID
+	readySince time.Time
+	// revision is that of a StatefulSet's or DaemonSet's pod.
+	revision string
+}
+
+// Crash is about the container of a pod that has restarted most often.
+type Crash struct {
+	Container          string
+	Restarts, ExitCode int32
+}
+
+// PodOf takes the snapshot of a pod. It returns nil for one that has finished or has no controller.
+func PodOf(pod *corev1.Pod) *Pod {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		return nil
+	}
+	p := &Pod{
+		Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion,
+		Created: pod.CreationTimestamp.Time, Terminating: pod.DeletionTimestamp != nil,
+		owner: owner.UID, revision: pod.Labels[appsv1.ControllerRevisionHashLabelKey],
+	}
+	if owner.Kind == "DaemonSet" {
+		p.revision = pod.Labels[daemonSetGenerationLabel]
+	}
+	// Reasons only: a container's own messages could quote a secret.
+	for _, condition := range pod.Status.Conditions {
+		holds := condition.Status == corev1.ConditionTrue
+		if condition.Type == corev1.PodReady && holds {
+			p.Ready, p.readySince = true, condition.LastTransitionTime.Time
+		}
+		if condition.Type == corev1.PodScheduled && !holds {
+			p.Trouble = condition.Reason
+		}
+	}
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if waiting := container.State.Waiting; waiting != nil {
+			p.Trouble = cmp.Or(p.Trouble, waiting.Reason)
+		}
+		if last := container.LastTerminationState.Terminated; last != nil && container.RestartCount > ptr.Deref(p.Crash, Crash{}).Restarts {
+			p.Crash = &Crash{Container: container.Name, Restarts: container.RestartCount, ExitCode: last.ExitCode}
+		}
+	}
+	return p
+}
+
+// ReplicaSet is what is needed of a ReplicaSet that stands between a workload and its pods.
+type ReplicaSet struct {
+	uid, owner             types.UID
+	revision, reloadRecord string
+}
+
+// ReplicaSetOf takes the snapshot of a ReplicaSet, from its metadata. It returns nil for one that has no controller.
+func ReplicaSetOf(set metav1.Object) *ReplicaSet {
+	owner := metav1.GetControllerOfNoCopy(set)
+	if owner == nil {
+		return nil
+	}
+	annotations := set.GetAnnotations()
+	return &ReplicaSet{set.GetUID(), owner.UID, annotations[revisionAnnotation], annotations[v1alpha1.ReloadRecordAnnotation]}
+}
+
+// OwnsThroughReplicaSets reports whether PodsAmong needs ReplicaSets too.
+func (w *Workload) OwnsThroughReplicaSets() bool {
+	return w.Resource != StatefulSets && w.Resource != DaemonSets && w.Resource != ReplicaSets
+}
+
+// PodsAmong picks out the pods that the workload owns by UID. Matching labels make nothing ours.
+func (w *Workload) PodsAmong(pods []*Pod, replicaSets []*ReplicaSet, now time.Time) *Pods {
+	result := &Pods{}
+	revisions := map[types.UID]string{w.UID: ""}
+	latest := -1
+	for _, set := range replicaSets {
+		if set.owner != w.UID {
+			continue
+		}
+		revisions[set.uid] = set.revision
+		if revision, _ := strconv.Atoi(set.revision); set.reloadRecord != "" && revision > latest {
+			result.ReloadRecord, latest = set.reloadRecord, revision
+		}
+	}
+	for _, pod := range pods {
+		if revision, owned := revisions[pod.owner]; owned {
+			result.Items = append(result.Items, w.place(*pod, revision, now))
+		}
+	}
+	slices.SortFunc(result.Items, func(a, b Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) })
+	return result
+}
+
+// place fills in the fields of a pod that depend on its workload. revision is that of the pod's ReplicaSet, if it has one.
+func (w *Workload) place(p Pod, revision string, now time.Time) Pod {
+	if w.Resource == StatefulSets || w.Resource == DaemonSets {
+		revision = p.revision
+	}
+	if w.Resource == StatefulSets {
+		ordinal, _ := strconv.Atoi(p.Name[strings.LastIndex(p.Name, "-")+1:])
+		p.Spared = ordinal < int(w.FirstOrdinal+w.Partition)
+	}
+	p.Outdated = w.Observed && revision != "" && w.Revision != "" && revision != w.Revision
+	p.Available = p.Ready && (w.MinReady == 0 || now.Sub(p.readySince) >= w.MinReady)
+	return p
+}

@@ -1,0 +1,211 @@
+package workload
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
+)
+
+// Of takes the snapshot of a built-in workload, typed, or of a declared one, unstructured.
+func Of(kind Kind, object metav1.Object) *Workload {
+	w := &Workload{
+		Key:        Key{Resource: kind.Resource, Namespace: object.GetNamespace(), Name: object.GetName()},
+		APIVersion: appsv1.SchemeGroupVersion.String(),
+		UID:        object.GetUID(), ResourceVersion: object.GetResourceVersion(), Generation: object.GetGeneration(),
+		Created: object.GetCreationTimestamp().Time, Deleting: object.GetDeletionTimestamp() != nil,
+		Owned: metav1.GetControllerOfNoCopy(object) != nil,
+		path:  kind.Path,
+	}
+	var template *corev1.PodTemplateSpec
+	switch o := object.(type) {
+	case *appsv1.Deployment:
+		template = w.deployment(o)
+	case *appsv1.StatefulSet:
+		template = w.statefulSet(o)
+	case *appsv1.DaemonSet:
+		template = w.daemonSet(o)
+	case *appsv1.ReplicaSet:
+		template = w.replicaSet(o)
+	case *batchv1.CronJob:
+		template = w.cronJob(o)
+	case *batchv1.Job:
+		template = w.job(o)
+	case *unstructured.Unstructured:
+		template = w.custom(o)
+	}
+	if template == nil {
+		// Most of these are a Deployment's old ReplicaSets, of which nothing more is kept.
+		w.Mode = Inert
+		return w
+	}
+	w.metadata(object)
+	w.template(template)
+	w.ownership(object)
+	return w
+}
+
+func (w *Workload) metadata(object metav1.Object) {
+	w.Labels, w.Annotations = object.GetLabels(), object.GetAnnotations()
+	w.annotated = len(w.Annotations) > 0
+	if _, large := w.Annotations[corev1.LastAppliedConfigAnnotation]; large {
+		w.Annotations = maps.Clone(w.Annotations)
+		delete(w.Annotations, corev1.LastAppliedConfigAnnotation)
+	}
+	var latest time.Time
+	for _, entry := range object.GetManagedFields() {
+		if entry.Manager != v1alpha1.FieldManager && entry.Subresource == "" && entry.Time != nil && !entry.Time.Time.Before(latest) {
+			w.LastWriter, latest = entry.Manager, entry.Time.Time
+		}
+	}
+}
+
+func (w *Workload) template(template *corev1.PodTemplateSpec) {
+	w.PodLabels, w.PodAnnotations = template.Labels, template.Annotations
+	w.carried = labelBitsOf(template.Labels)
+	w.Uses = refs.Of(&template.Spec)
+	w.Spreads = w.Spreads || spreads(template)
+
+	frame := *template
+	w.Volumes, frame.Spec.Volumes = template.Spec.Volumes, nil
+	frame.Spec.Containers = w.takeMounts(template.Spec.Containers, false)
+	frame.Spec.InitContainers = w.takeMounts(template.Spec.InitContainers, true)
+	w.Frame = Hash(frame)
+	w.Template = w.Hash(w.Frame)
+}
+
+// Hash is a short fingerprint of a value's JSON. It is not keyed, so it is for specs, never for secrets.
+func Hash[T any](value T) string {
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode(value) //nolint:errchkjson // API types and strings always encode.
+	return base64.RawURLEncoding.EncodeToString(hash.Sum(nil)[:9])
+}
+
+func (w *Workload) pods(selector *metav1.LabelSelector, observed int64, minReadySeconds int32) {
+	if selector != nil {
+		w.Selector, _ = metav1.LabelSelectorAsSelector(selector)
+		w.required = labelBitsOf(selector.MatchLabels)
+	}
+	w.Observed = observed >= w.Generation
+	w.MinReady = time.Duration(minReadySeconds) * time.Second
+}
+
+func (w *Workload) deployment(o *appsv1.Deployment) *corev1.PodTemplateSpec {
+	w.Kind, w.Paused, w.Revision = "Deployment", o.Spec.Paused, o.Annotations[revisionAnnotation]
+	w.pods(o.Spec.Selector, o.Status.ObservedGeneration, o.Spec.MinReadySeconds)
+	w.Desired, w.Total = ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas
+	w.Updated, w.Available = o.Status.UpdatedReplicas, o.Status.AvailableReplicas
+	for _, condition := range o.Status.Conditions {
+		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
+			w.Failure = condition.Message
+		}
+	}
+	if rolling := o.Spec.Strategy.RollingUpdate; rolling != nil {
+		surge, _ := intstr.GetScaledValueFromIntOrPercent(rolling.MaxSurge, int(w.Desired), true)
+		unavailable, _ := intstr.GetScaledValueFromIntOrPercent(rolling.MaxUnavailable, int(w.Desired), false)
+		w.Surges = surge > 0 && unavailable == 0
+	}
+	return &o.Spec.Template
+}
+
+func (w *Workload) statefulSet(o *appsv1.StatefulSet) *corev1.PodTemplateSpec {
+	w.Kind, w.Revision = "StatefulSet", o.Status.UpdateRevision
+	w.pods(o.Spec.Selector, o.Status.ObservedGeneration, o.Spec.MinReadySeconds)
+	w.Desired, w.Total = ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas
+	w.Updated, w.Available = o.Status.UpdatedReplicas, o.Status.AvailableReplicas
+	if o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
+		w.Mode = OnDelete
+	} else if rolling := o.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
+		w.Partition = min(ptr.Deref(rolling.Partition, 0), w.Desired)
+	}
+	if o.Spec.Ordinals != nil {
+		w.FirstOrdinal = o.Spec.Ordinals.Start
+	}
+	for _, claim := range o.Spec.VolumeClaimTemplates {
+		w.ClaimTemplates = append(w.ClaimTemplates, claim.Name)
+	}
+	return &o.Spec.Template
+}
+
+func (w *Workload) daemonSet(o *appsv1.DaemonSet) *corev1.PodTemplateSpec {
+	w.Kind, w.Spreads, w.Revision = "DaemonSet", true, o.Annotations[appsv1.DeprecatedTemplateGeneration]
+	w.pods(o.Spec.Selector, o.Status.ObservedGeneration, o.Spec.MinReadySeconds)
+	w.Desired, w.Total = o.Status.DesiredNumberScheduled, o.Status.CurrentNumberScheduled
+	w.Updated, w.Available = o.Status.UpdatedNumberScheduled, o.Status.NumberAvailable
+	if o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
+		w.Mode = OnDelete
+	} else if rolling := o.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
+		surge, _ := intstr.GetScaledValueFromIntOrPercent(rolling.MaxSurge, int(w.Desired), true)
+		w.Surges = surge > 0
+	}
+	return &o.Spec.Template
+}
+
+func (w *Workload) replicaSet(o *appsv1.ReplicaSet) *corev1.PodTemplateSpec {
+	w.Kind, w.Mode = "ReplicaSet", Bare
+	if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
+		w.Inert = "it belongs to " + owner.Kind + "/" + owner.Name + "; target that instead"
+		return nil
+	}
+	w.pods(o.Spec.Selector, o.Status.ObservedGeneration, o.Spec.MinReadySeconds)
+	w.Desired, w.Total = ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas
+	w.Updated, w.Available = o.Status.Replicas, o.Status.AvailableReplicas
+	for _, condition := range o.Status.Conditions {
+		if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Status == corev1.ConditionTrue {
+			w.Failure = condition.Message
+		}
+	}
+	return &o.Spec.Template
+}
+
+func (w *Workload) cronJob(o *batchv1.CronJob) *corev1.PodTemplateSpec {
+	w.Kind, w.APIVersion, w.Mode, w.Desired = "CronJob", batchv1.SchemeGroupVersion.String(), NextRun, 1
+	w.Suspended = ptr.Deref(o.Spec.Suspend, false)
+	return &o.Spec.JobTemplate.Spec.Template
+}
+
+func (w *Workload) job(o *batchv1.Job) *corev1.PodTemplateSpec {
+	w.Kind, w.APIVersion, w.Mode = "Job", batchv1.SchemeGroupVersion.String(), NextRun
+	if w.Owned {
+		w.Inert = "it is one run of something else"
+		return nil
+	}
+	w.Running = !slices.ContainsFunc(o.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
+	})
+	return &o.Spec.Template
+}
+
+// spreads reports whether two pods of a template exclude each other from a node.
+func spreads(template *corev1.PodTemplateSpec) bool {
+	for _, container := range template.Spec.Containers {
+		if slices.ContainsFunc(container.Ports, func(port corev1.ContainerPort) bool {
+			return port.HostPort != 0 || template.Spec.HostNetwork
+		}) {
+			return true
+		}
+	}
+	affinity := template.Spec.Affinity
+	if affinity == nil || affinity.PodAntiAffinity == nil {
+		return false
+	}
+	required := affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	return slices.ContainsFunc(required, func(term corev1.PodAffinityTerm) bool {
+		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+		return err == nil && selector.Matches(labels.Set(template.Labels))
+	})
+}

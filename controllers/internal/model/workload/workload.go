@@ -1,0 +1,148 @@
+// Package workload is one view of every kind that has a pod template.
+package workload
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
+)
+
+// Key identifies a workload.
+type Key struct {
+	Resource        schema.GroupResource
+	Namespace, Name string
+}
+
+// Mode is what a change of the pod template does to the pods.
+type Mode uint8
+
+// The modes.
+const (
+	// Rolls replaces the pods.
+	Rolls Mode = iota
+	// OnDelete leaves them, because the owner wants to replace them by hand.
+	OnDelete
+	// Bare leaves them, because a ReplicaSet knows no better.
+	Bare
+	// NextRun applies to the pods of the next run.
+	NextRun
+	// Inert marks what has no template of its own to act on. Workload.Inert says why.
+	Inert
+)
+
+// Workload is an immutable snapshot of what the planners need of one workload.
+type Workload struct {
+	Key
+	Kind, APIVersion string
+	UID              types.UID
+	ResourceVersion  string
+	Generation       int64
+	Created          time.Time
+	Deleting         bool
+	// Owned means that a controller owns it.
+	Owned               bool
+	Labels, Annotations map[string]string
+	// LastWriter is the field manager, other than Upkeep, that last wrote more than status.
+	LastWriter string
+
+	Mode Mode
+	// Inert says why nothing can be done to it, and what to do instead.
+	Inert  string
+	Paused bool
+	// Suspended is for a CronJob, and Running for a Job that has not finished.
+	Suspended, Running bool
+	// Selector is nil if the kind has none.
+	Selector                  labels.Selector
+	PodLabels, PodAnnotations map[string]string
+	Uses                      []refs.Use
+	Storage
+	Placement
+
+	// Template identifies the pod template. Frame does so without its volumes and mounts.
+	Template, Frame string
+	Status
+	History
+
+	path []string
+	// required stands for the selector's matchLabels, and carried for the pods' labels.
+	required, carried labelBits
+	// annotated means that metadata.annotations exists, if only with what is not kept here.
+	annotated bool
+}
+
+// Status is how far the pods are with the template.
+type Status struct {
+	// Observed means that the counts describe the current generation.
+	Observed                           bool
+	Desired, Total, Updated, Available int32
+	// Unfinished means that the workload's own status says that it is not there yet.
+	Unfinished bool
+	// Failure is the message of a ReplicaFailure condition.
+	Failure string
+	// Partition is the number of a StatefulSet's pods that rollouts leave alone, from FirstOrdinal on.
+	Partition, FirstOrdinal int32
+	MinReady                time.Duration
+	// Revision marks the pods that have the current template.
+	Revision string
+}
+
+// Placement is what decides whether two pods can share a claim.
+type Placement struct {
+	// Spreads means that no two of its pods run on one node.
+	Spreads bool
+	// Surges means that a rollout cannot stop an old pod until a new one runs beside it.
+	Surges bool
+}
+
+// Ref names the workload in status and messages.
+func (w *Workload) Ref() outcome.Ref {
+	return outcome.Ref{Group: w.Resource.Group, Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}
+}
+
+// Reference names the workload in an Event.
+func (w *Workload) Reference() *corev1.ObjectReference {
+	return &corev1.ObjectReference{
+		APIVersion: w.APIVersion, Kind: w.Kind, Namespace: w.Namespace, Name: w.Name,
+		UID: w.UID, ResourceVersion: w.ResourceVersion,
+	}
+}
+
+// Healthy reports whether it has pods, and all that it wants are available.
+func (w *Workload) Healthy() bool { return w.Desired > 0 && w.Available >= w.Desired }
+
+// Idle reports whether it is known to have no pods and to want none.
+func (w *Workload) Idle() bool {
+	// How many pods a DaemonSet wants is itself a matter of status.
+	return w.Mode == NextRun || w.Desired == 0 && w.Total == 0 && (w.Observed || w.Resource != DaemonSets)
+}
+
+// RolledOut reports whether every pod has the current template and is available.
+func (w *Workload) RolledOut() bool { return w.RolledOutBut(0) }
+
+// RolledOutBut is RolledOut, save for some pods that may stay on an older template.
+func (w *Workload) RolledOutBut(spared int32) bool {
+	return w.Observed && !w.Unfinished && w.Updated >= w.Desired-spared && w.Total-w.Updated <= spared && w.Available >= w.Desired
+}
+
+// Ordered reports whether its controller waits for an unready pod for ever, even once the template is fixed.
+func (w *Workload) Ordered() bool { return w.Resource == StatefulSets }
+
+// GenerationAfter is the generation that an edit of annotations, and perhaps of the spec, leads to.
+func (w *Workload) GenerationAfter(specChanges bool) int64 {
+	if specChanges || w.Resource == Deployments {
+		return w.Generation + 1
+	}
+	return w.Generation
+}
+
+// Names reports whether the pod spec names an object in any way.
+func (w *Workload) Names(object refs.Object) bool {
+	return slices.ContainsFunc(w.Uses, func(use refs.Use) bool { return use.Object == object })
+}

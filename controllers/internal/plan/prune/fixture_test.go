@@ -1,0 +1,217 @@
+package prune
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/yaml"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+)
+
+// tester is what testing.T and rapid.T share.
+type tester interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// namespace stands in for the API server. Every write takes a second, unless the clock is stopped.
+// Objects are named Kind/name, which is also the UID of the first to have that name.
+type namespace struct {
+	t        tester
+	set      *v1alpha1.PruneSet
+	objects  map[string]*unstructured.Unstructured
+	lives    map[string]int
+	now      time.Time
+	tick     time.Duration
+	revision int
+}
+
+func newNamespace(t tester) *namespace {
+	n := &namespace{
+		t: t, objects: map[string]*unstructured.Unstructured{}, lives: map[string]int{},
+		now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), tick: time.Second,
+		set: &v1alpha1.PruneSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "shop"}},
+	}
+	n.set.Spec.GracePeriod = &v1alpha1.Duration{}
+	return n
+}
+
+func (n *namespace) stamp(object metav1.Object, fields string) {
+	n.revision++
+	n.now = n.now.Add(n.tick)
+	now := metav1.NewTime(n.now)
+	if created := object.GetCreationTimestamp(); created.IsZero() {
+		object.SetCreationTimestamp(now)
+	}
+	object.SetResourceVersion(strconv.Itoa(n.revision))
+	object.SetManagedFields([]metav1.ManagedFieldsEntry{{Time: &now, FieldsV1: metav1.NewFieldsV1(fields)}})
+}
+
+// declare sets the version, and whatever else of the spec is given as YAML.
+func (n *namespace) declare(version string, spec ...string) {
+	n.t.Helper()
+	if err := yaml.UnmarshalStrict([]byte("{"+strings.Join(spec, ", ")+"}"), &n.set.Spec); err != nil {
+		n.t.Fatalf("%v", err)
+	}
+	n.set.Spec.Version = intstr.FromString(version)
+	n.set.Generation++
+	n.stamp(n.set, `{"f:spec":{"f:version":{}}}`)
+}
+
+// put creates or replaces an object. A kind that is not built in is written Kind.group.
+func (n *namespace) put(name, version string, body ...string) {
+	n.t.Helper()
+	object := &unstructured.Unstructured{}
+	if err := yaml.Unmarshal([]byte("{kind: x, "+strings.Join(body, ", ")+"}"), object); err != nil {
+		n.t.Fatalf("%s: %v", name, err)
+	}
+	kind, short, _ := strings.Cut(name, "/")
+	object.SetGroupVersionKind(schema.ParseGroupKind(kind).WithVersion("v1"))
+	if builtin, err := kinds.Parse(kind); err == nil && builtin.Name != "" {
+		object.SetGroupVersionKind(schema.GroupVersionKind{Group: builtin.Group, Version: builtin.Version, Kind: builtin.Name})
+	}
+	object.SetNamespace(n.set.Namespace)
+	object.SetName(short)
+	if version != "" {
+		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{"version": version}))
+	}
+	if old := n.objects[name]; old != nil {
+		object.SetCreationTimestamp(old.GetCreationTimestamp())
+	} else {
+		n.lives[name]++
+	}
+	object.SetUID(types.UID(name + strings.Repeat("+", n.lives[name]-1)))
+	n.stamp(object, `{"f:metadata":{"f:labels":{"f:version":{}}}}`)
+	n.objects[name] = object
+}
+
+func ownedByRef(apiVersion, name string) string {
+	kind, short, _ := strings.Cut(name, "/")
+	kind, _, _ = strings.Cut(kind, ".")
+	return fmt.Sprintf("ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: %s}]", apiVersion, kind, short, name)
+}
+
+func (n *namespace) user(object *unstructured.Unstructured) *User {
+	switch object.GetKind() {
+	case "PruneSet":
+		return newPruneSetUser(object)
+	case "ReloadPolicy", "ClusterReloadPolicy":
+		return newReloadPolicyUser(object)
+	case "VolumePatch":
+		return newVolumePatchUser(object)
+	}
+	typed, err := clientscheme.Scheme.New(object.GroupVersionKind())
+	if err != nil {
+		return newWorkloadUser(object, []string{"spec", "pods"})
+	}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(object.Object, typed, true); err != nil {
+		n.t.Fatalf("%s: %v", object.GetName(), err)
+	}
+	meta, _ := typed.(metav1.Object)
+	return NewUser(object.GroupVersionKind().GroupKind(), meta)
+}
+
+// decide plans, and stores nothing. Health is judged only of objects that have a status.
+func (n *namespace) decide() *Plan {
+	n.t.Helper()
+	rules, err := NewRules(n.set, "upkeep-system")
+	if err != nil {
+		n.t.Fatalf("%v", err)
+	}
+	world := World{Now: n.now, Namespace: labels.Set{"team": "shop"}, Unhealthy: map[types.UID]*Unhealthy{}}
+	for _, name := range slices.Sorted(maps.Keys(n.objects)) {
+		object := n.objects[name]
+		kind, _ := kinds.Parse(object.GetKind())
+		world.Objects = append(world.Objects, rules.Member(kind.Resource(), NewObject(object.GroupVersionKind().GroupKind(), object)))
+		world.Users = append(world.Users, n.user(object))
+		if object.Object["status"] != nil {
+			world.Unhealthy[object.GetUID()] = CheckHealth(object)
+		}
+	}
+	return Decide(rules, world)
+}
+
+func (n *namespace) store(plan *Plan, deleting []*Member) {
+	if ledger, learned := plan.Ledger(deleting); learned {
+		n.set.Status.Ledger = ledger
+	}
+}
+
+// replan plans and remembers, but deletes nothing.
+func (n *namespace) replan() *Plan {
+	n.t.Helper()
+	plan := n.decide()
+	n.store(plan, nil)
+	return plan
+}
+
+// prune deletes what is due.
+func (n *namespace) prune() {
+	plan := n.decide()
+	n.store(plan, plan.Due())
+	for _, o := range plan.Due() {
+		delete(n.objects, o.Ref.String())
+	}
+	n.replan()
+}
+
+// expect plans, and compares the reasons of the given objects, written as "Kind/name Reason".
+func (n *namespace) expect(want ...string) *Plan {
+	n.t.Helper()
+	plan := n.replan()
+	var got []string
+	for _, line := range want {
+		name, _, _ := strings.Cut(line, " ")
+		got = append(got, name+" "+verdictOf(plan, name).Reason)
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		n.t.Fatalf("reasons (-want +got):\n%s", diff)
+	}
+	return plan
+}
+
+func (n *namespace) expectHold(reason, inMessage string) {
+	n.t.Helper()
+	plan := n.replan()
+	if plan.Hold.Reason != reason || !strings.Contains(plan.Hold.Message, inMessage) || plan.Size > 0 || len(plan.Due()) > 0 {
+		n.t.Fatalf("hold = %+v with %d planned, want %s with %q", plan.Hold, plan.Size, reason, inMessage)
+	}
+}
+
+func verdictOf(plan *Plan, name string) Verdict {
+	for _, v := range plan.Verdicts {
+		if v.Ref.String() == name {
+			return *v
+		}
+	}
+	return Verdict{}
+}
+
+func usesConfig(name string) string {
+	return fmt.Sprintf("{containers: [{name: main, envFrom: [{configMapRef: {name: %s}}]}]}", name)
+}
+
+func templateUsing(name string) string { return "spec: {template: {spec: " + usesConfig(name) + "}}" }
+
+// midRelease has version 2 declared and present.
+func midRelease(t tester, spec ...string) *namespace {
+	n := newNamespace(t)
+	n.put("ConfigMap/new", "2")
+	n.declare("2", spec...)
+	return n
+}

@@ -1,0 +1,124 @@
+package prune
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+)
+
+// passGates says what each planned object waits for. Waiting maps an object to a user that has to go first.
+func (p *Plan) passGates(rules *Rules, world World, waiting map[types.UID]*User) {
+	var ids []id
+	for _, v := range p.Verdicts {
+		if v.Planned {
+			ids = append(ids, v.instanceID())
+		}
+	}
+	planned := newIDSet(ids)
+	p.Size = len(planned)
+	p.ID = p.ledger.propose(planned, rules.set.Annotations[v1alpha1.ApproveAnnotation])
+	plannedSince := p.ledger.markPlanned(planned, world.Now)
+	approval, health := p.approvalGate(rules), healthGate(rules, world)
+
+	for _, v := range p.Verdicts {
+		if !v.Planned {
+			continue
+		}
+		graceEnds := plannedSince[v.instanceID()].Add(rules.spec.GracePeriod.Or(defaultGracePeriod))
+		switch user := waiting[v.UID]; {
+		case rules.spec.Suspend:
+			v.Outcome = outcome.Noted.Because(v1alpha1.ReasonSuspended, "will be deleted once spec.suspend is off")
+		case rules.spec.DryRun:
+			v.Outcome = outcome.Noted.Because(v1alpha1.ReasonDryRun, "would be deleted")
+		case approval.Reason != "" && !p.ledger.Approved.Objects.has(v.instanceID()):
+			v.Outcome = approval
+		case health.Reason != "":
+			v.Outcome = health
+		case p.waitUntil(graceEnds, world.Now):
+			v.Outcome = outcome.Reconciling.Becausef(v1alpha1.ReasonGracePeriod,
+				"will be deleted at %s, unless it gets the current version or %s: \"true\"", graceEnds.UTC().Format(time.RFC3339), v1alpha1.KeepMarker)
+		case user != nil:
+			v.Outcome = outcome.Reconciling.Becausef(v1alpha1.ReasonWaitingForUsers, "will be deleted once %s is gone", user.Ref)
+		default:
+			v.Outcome = outcome.Reconciling.Because(v1alpha1.ReasonDeleting, "is being deleted")
+		}
+	}
+}
+
+// propose returns the plan's ID, and records an approval of it. A plan keeps its ID
+// while objects only leave it, so an approval is not lost to a race with its own progress.
+func (l *ledger) propose(planned idSet, approvedID string) string {
+	switch {
+	case len(planned) == 0:
+		l.Proposed, l.Approved = proposal{}, proposal{}
+	case !l.Proposed.Objects.covers(planned):
+		// The prefix keeps YAML from reading the ID as a number.
+		l.Proposed = proposal{ID: fmt.Sprintf("p%016x", idOf(fmt.Sprint(planned))), Objects: planned}
+	}
+	if approvedID == l.Proposed.ID {
+		l.Approved = l.Proposed
+	} else if approvedID != l.Approved.ID {
+		l.Approved = proposal{}
+	}
+	return l.Proposed.ID
+}
+
+// markPlanned returns since when each object has been planned without a break.
+func (l *ledger) markPlanned(planned idSet, now time.Time) map[id]time.Time {
+	known := map[id]int64{}
+	for _, cohort := range l.Planned {
+		for _, object := range cohort.Objects {
+			known[object] = cohort.Since
+		}
+	}
+	plannedSince, cohorts := map[id]time.Time{}, map[int64]idSet{}
+	for _, object := range planned {
+		since, ok := known[object]
+		if !ok {
+			since = now.UnixMilli()
+		}
+		plannedSince[object], cohorts[since] = time.UnixMilli(since), append(cohorts[since], object)
+	}
+	l.Planned = nil
+	for _, since := range slices.Sorted(maps.Keys(cohorts)) {
+		l.Planned = append(l.Planned, cohort{Since: since, Objects: cohorts[since]})
+	}
+	return plannedSince
+}
+
+func (p *Plan) approvalGate(rules *Rules) outcome.Outcome {
+	var cause string
+	switch limit := int(ptr.Deref(rules.spec.MaxDeletions, defaultMaxDeletions)); {
+	case rules.spec.Approval == v1alpha1.ApprovalManual:
+		cause = "spec.approval is Manual"
+	case p.Size > limit:
+		cause = fmt.Sprintf("the plan deletes %d objects, and spec.maxDeletions is %d", p.Size, limit)
+	default:
+		return outcome.Outcome{}
+	}
+	return outcome.Stalled.Becausef(v1alpha1.ReasonApprovalRequired,
+		"%s. To approve: kubectl -n %s annotate --overwrite pruneset %s %s=%s",
+		cause, rules.set.Namespace, rules.set.Name, v1alpha1.ApproveAnnotation, p.ID)
+}
+
+// healthGate holds deletions while an object of the current version is unhealthy.
+func healthGate(rules *Rules, world World) (gate outcome.Outcome) {
+	for _, o := range world.Objects {
+		switch unhealthy := world.Unhealthy[o.UID]; {
+		case unhealthy == nil || o.Version != rules.Version || !rules.requireHealthy() || ownedBy(o) != "" || rules.belongsTo(o) != "":
+		case unhealthy.failed:
+			return outcome.Stalled.Becausef(v1alpha1.ReasonCurrentVersionFailed,
+				"kept because %s has failed; repair it, roll back, or set spec.requireHealthy to false", unhealthy.describe(o))
+		case gate.Reason == "":
+			gate = outcome.Reconciling.Becausef(v1alpha1.ReasonWaitingForHealth, "will be deleted once %s is healthy", unhealthy.describe(o))
+		}
+	}
+	return gate
+}

@@ -1,0 +1,170 @@
+package prune
+
+import (
+	"bytes"
+	"compress/gzip"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+const (
+	ledgerPrefix = "v1:"
+	// maxLedgerBytes is far above any ledger of ours, unpacked.
+	maxLedgerBytes = 16 << 20
+)
+
+// ledger is what a PruneSet remembers between plans. It lives in status, so that
+// it is written under the same lock as the spec that it was derived from.
+type ledger struct {
+	// Label is the version label that the rest is about.
+	Label string `json:"label"`
+	// Generation is that of the spec at the last plan.
+	Generation int64 `json:"generation"`
+	// Declared is spec.version at the last plan, and DeclaredAt when it was set.
+	Declared   string `json:"declared"`
+	DeclaredAt moment `json:"declaredAt"`
+	// Current is the last declared version that the objects bore out. A typo never gets here.
+	Current string `json:"current,omitempty"`
+	// Releases are ordered by when they appeared or last became current.
+	Releases []*release `json:"releases,omitempty"`
+	// HeldSince is when the objects and spec.version began to disagree, in Unix milliseconds.
+	HeldSince int64 `json:"heldSince,omitempty"`
+
+	Planned  []cohort `json:"due,omitempty"`
+	Proposed proposal `json:"proposed,omitzero"`
+	Approved proposal `json:"approved,omitzero"`
+
+	// Deleting is written before the deletes, and settled into Pruned by the next plan.
+	Deleting []attempt `json:"deleting,omitempty"`
+	// Pruned holds the release IDs of what was deleted, oldest first.
+	Pruned []id `json:"pruned,omitempty"`
+}
+
+type release struct {
+	Version    string `json:"version"`
+	WasCurrent bool   `json:"wasCurrent,omitempty"`
+	// AheadOf is the declared version that this one appeared after, until the PruneSet moves on.
+	AheadOf string `json:"aheadOf,omitempty"`
+	// Members are the name IDs of the living objects that carry this version, or once did.
+	Members idSet `json:"members,omitempty"`
+}
+
+// cohort is the instances that became due at one time, in Unix milliseconds.
+type cohort struct {
+	Since   int64 `json:"since"`
+	Objects idSet `json:"objects"`
+}
+
+// proposal is a plan as it was when it got its ID.
+type proposal struct {
+	ID      string `json:"id"`
+	Objects idSet  `json:"objects"`
+}
+
+type attempt struct {
+	UID     id `json:"uid"`
+	Release id `json:"release"`
+}
+
+func decodeLedger(text string) (*ledger, error) {
+	if text == "" {
+		return &ledger{}, nil
+	}
+	packed, ok := strings.CutPrefix(text, ledgerPrefix)
+	if !ok {
+		return nil, errors.New("its format is unknown")
+	}
+	unpacked, err := gzip.NewReader(base64.NewDecoder(base64.StdEncoding, strings.NewReader(packed)))
+	if err != nil {
+		return nil, fmt.Errorf("unpacking it: %w", err)
+	}
+	var l ledger
+	if err := json.NewDecoder(io.LimitReader(unpacked, maxLedgerBytes)).Decode(&l); err != nil {
+		return nil, fmt.Errorf("decoding it: %w", err)
+	}
+	if slices.Contains(l.Releases, nil) {
+		return nil, errors.New("it lists an empty release")
+	}
+	return &l, nil
+}
+
+func (l *ledger) String() string {
+	text, _ := json.Marshal(l) //nolint:errchkjson // Strings and numbers always encode.
+	return string(text) + "\n"
+}
+
+func (l *ledger) encode() string {
+	var packed bytes.Buffer
+	packer := gzip.NewWriter(&packed)
+	// Neither can fail, since the writer is memory.
+	_, _ = io.WriteString(packer, l.String())
+	_ = packer.Close()
+	return ledgerPrefix + base64.StdEncoding.EncodeToString(packed.Bytes())
+}
+
+// settle moves the entries of Deleting whose objects are gone to Pruned, and returns Pruned. It goes by the objects
+// alone, so it is right also if a delete was never sent, or its answer was lost.
+func (l *ledger) settle(objects []*Member, current string) idSet {
+	var alive, wanted, present []id
+	for _, o := range objects {
+		present = append(present, o.releaseID())
+		if o.terminating() {
+			continue
+		}
+		alive = append(alive, idOf(string(o.UID)))
+		if o.Version == current {
+			wanted = append(wanted, o.releaseID())
+		}
+	}
+	survivors := newIDSet(alive)
+	for _, attempt := range l.Deleting {
+		if !survivors.has(attempt.UID) {
+			l.Pruned = append(l.Pruned, attempt.Release)
+		}
+	}
+	l.Deleting = nil
+	// What is current again may be pruned again, once it is left behind.
+	l.Pruned = slices.DeleteFunc(l.Pruned, newIDSet(wanted).has)
+
+	excess, needed := len(l.Pruned)-MaxObjects, newIDSet(present)
+	l.Pruned = slices.DeleteFunc(l.Pruned, func(pruned id) bool {
+		if excess <= 0 || needed.has(pruned) {
+			return false
+		}
+		excess--
+		return true
+	})
+	return newIDSet(slices.Clone(l.Pruned))
+}
+
+// id stands for an object in the ledger.
+type id uint64
+
+func idOf(parts ...string) id {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return id(binary.BigEndian.Uint64(sum[:]))
+}
+
+// idSet is sorted and has no repeats.
+type idSet []id
+
+func newIDSet(ids []id) idSet {
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+func (s idSet) has(member id) bool {
+	_, found := slices.BinarySearch(s, member)
+	return found
+}
+
+func (s idSet) covers(other idSet) bool {
+	return !slices.ContainsFunc(other, func(member id) bool { return !s.has(member) })
+}

@@ -1,0 +1,172 @@
+package prune
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+)
+
+// Node is an object's place in the graph of owners. Its Ref has no namespace.
+type Node struct {
+	Ref    outcome.Ref
+	UID    types.UID
+	Owners []Owner
+	// Generation is zero for the kinds that have none.
+	Generation int64
+	// DeletedAt is zero unless the object is terminating.
+	DeletedAt time.Time
+}
+
+// Owner is the other end of an owner reference.
+type Owner struct {
+	Ref outcome.Ref
+	UID types.UID
+}
+
+func nodeOf(kind schema.GroupKind, meta metav1.Object) Node {
+	node := Node{Ref: outcome.Ref{Group: kind.Group, Kind: kind.Kind, Name: meta.GetName()}, UID: meta.GetUID()}
+	node.Generation = meta.GetGeneration()
+	for _, owner := range meta.GetOwnerReferences() {
+		group := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group
+		node.Owners = append(node.Owners, Owner{outcome.Ref{Group: group, Kind: owner.Kind, Name: owner.Name}, owner.UID})
+	}
+	if at := meta.GetDeletionTimestamp(); at != nil {
+		node.DeletedAt = at.Time
+	}
+	return node
+}
+
+// Kind is the object's group and kind.
+func (n *Node) Kind() schema.GroupKind { return kindOf(n.Ref) }
+
+func (n *Node) terminating() bool { return !n.DeletedAt.IsZero() }
+
+func kindOf(ref outcome.Ref) schema.GroupKind {
+	return schema.GroupKind{Group: ref.Group, Kind: ref.Kind}
+}
+
+// Object is what the planner needs of an object that a PruneSet may select. Its size does not follow the object's.
+type Object struct {
+	Node
+	ResourceVersion string
+	Labels          map[string]string
+
+	// keepMarks are the few annotations that bear on a decision, and annotations is a digest of them all.
+	keepMarks   map[string]string
+	annotations id
+	finalizers  []string
+	// created is when the object was, and labelledAt has the labels that were set later than that.
+	created    moment
+	labelledAt map[string]int64
+}
+
+// NewObject reduces an object's metadata.
+func NewObject(kind schema.GroupKind, meta metav1.Object) *Object {
+	object := &Object{
+		Node:            nodeOf(kind, meta),
+		ResourceVersion: meta.GetResourceVersion(),
+		Labels:          meta.GetLabels(),
+		keepMarks:       marksOf(meta.GetAnnotations()),
+		annotations:     idOf(fmt.Sprintf("%q", meta.GetAnnotations())),
+		finalizers:      meta.GetFinalizers(),
+		created:         creationOf(meta),
+	}
+	if len(object.Owners) == 0 && len(object.Labels) > 0 { // An owned object's labels speak for no release.
+		object.labelledAt = setAfterCreation(meta, func(fields managedFields) fieldSet { return fields.Metadata.Labels })
+	}
+	if slices.ContainsFunc(meta.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Subresource != "" }) {
+		// Its controller has written status since, so its resource version says nothing about its labels.
+		object.created.Revision = 0
+	}
+	return object
+}
+
+// Member is an object that a PruneSet selects, with its version as that set reads it.
+type Member struct {
+	*Object
+	// Resource serves the object's kind.
+	Resource schema.GroupResource
+	// Version is empty if the object has no version label.
+	Version string
+	// labelled is when the object got that label.
+	labelled moment
+}
+
+// Member returns an object as a member of the set.
+func (r *Rules) Member(resource schema.GroupResource, o *Object) *Member {
+	labelled := o.created
+	labelled.Second = cmp.Or(o.labelledAt["f:"+r.VersionLabel], labelled.Second)
+	return &Member{Object: o, Resource: resource, Version: o.Labels[r.VersionLabel], labelled: labelled}
+}
+
+// SameManifest reports whether two readings of an object differ at most in status.
+func (o *Object) SameManifest(other *Object) bool {
+	sameSpec := o.ResourceVersion == other.ResourceVersion || o.Generation > 0 && o.Generation == other.Generation
+	return sameSpec && o.UID == other.UID && o.DeletedAt.Equal(other.DeletedAt) && o.annotations == other.annotations &&
+		maps.Equal(o.Labels, other.Labels) && slices.Equal(o.Owners, other.Owners) && slices.Equal(o.finalizers, other.finalizers)
+}
+
+// nameID stays the same when an object is re-created or relabelled.
+func (o *Member) nameID() id { return idOf(o.Ref.Group, o.Ref.Kind, o.Ref.Name) }
+
+// releaseID stays the same when an object is re-created with the same version.
+func (o *Member) releaseID() id { return idOf(o.Ref.Group, o.Ref.Kind, o.Ref.Name, o.Version) }
+
+// instanceID changes when an object is re-created or relabelled, so grace and approval pass to no other object.
+func (o *Member) instanceID() id { return idOf(string(o.UID), o.Version) }
+
+// moment is a time on the API server's clock, which counts whole seconds.
+// Resource versions of different kinds are only trusted to break ties.
+type moment struct {
+	Second   int64  `json:"second"`
+	Revision uint64 `json:"revision"`
+}
+
+func (m moment) compare(other moment) int {
+	return cmp.Or(cmp.Compare(m.Second, other.Second), cmp.Compare(m.Revision, other.Revision))
+}
+
+func creationOf(meta metav1.Object) moment {
+	revision, _ := strconv.ParseUint(meta.GetResourceVersion(), 10, 64)
+	return moment{Second: meta.GetCreationTimestamp().Unix(), Revision: revision}
+}
+
+// managedFields is the part of an entry in metadata.managedFields that is read here.
+type managedFields struct {
+	Metadata struct {
+		Labels fieldSet `json:"f:labels"`
+	} `json:"f:metadata"`
+	Spec fieldSet `json:"f:spec"`
+}
+
+type fieldSet map[string]struct{}
+
+// setAfterCreation returns, for some fields, the second by which each had its present value.
+// It leaves out those that had it when the object was created.
+func setAfterCreation(meta metav1.Object, pick func(managedFields) fieldSet) map[string]int64 {
+	created, seconds := meta.GetCreationTimestamp().Unix(), map[string]int64{}
+	for _, entry := range meta.GetManagedFields() {
+		var fields managedFields
+		if entry.Time == nil || entry.FieldsV1 == nil || entry.Subresource != "" || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) != nil {
+			continue
+		}
+		for name := range pick(fields) {
+			seconds[name] = min(cmp.Or(seconds[name], math.MaxInt64), entry.Time.Unix())
+		}
+	}
+	if maps.DeleteFunc(seconds, func(_ string, second int64) bool { return second == created }); len(seconds) == 0 {
+		return nil // Most objects, and one is kept for each in the cluster.
+	}
+	return seconds
+}

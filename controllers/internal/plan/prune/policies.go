@@ -1,0 +1,114 @@
+package prune
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
+)
+
+// The users in this file are custom resources, any one of which may fail to decode.
+// One that does is taken to use every object whose name it mentions.
+
+func customUser(object *unstructured.Unstructured) *User {
+	return &User{Node: nodeOf(object.GroupVersionKind().GroupKind(), object)}
+}
+
+// decode reads the field at path into target, and reports whether it could.
+func decode[T any](u *User, object *unstructured.Unstructured, target *T, path ...string) bool {
+	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
+	text, err := json.Marshal(field)
+	if err == nil && json.Unmarshal(text, target) == nil {
+		return true
+	}
+	mentions := string(text)
+	u.patterns = append(u.patterns, func(o *Member) bool {
+		return o.UID != u.UID && strings.Contains(mentions, fmt.Sprintf("%q", o.Ref.Name))
+	})
+	return false
+}
+
+// newWorkloadUser reduces a workload of a declared kind, whose pod template is at path.
+func newWorkloadUser(workload *unstructured.Unstructured, path []string) *User {
+	u := customUser(workload)
+	var template corev1.PodTemplateSpec
+	if decode(u, workload, &template, path...) {
+		u.podSpec(&template.Spec)
+	}
+	return u
+}
+
+// newVolumePatchUser reduces a VolumePatch.
+func newVolumePatchUser(patch *unstructured.Unstructured) *User {
+	u := customUser(patch)
+	var volumes []corev1.Volume
+	if decode(u, patch, &volumes, "spec", "volumes") {
+		for i := range volumes {
+			for _, use := range refs.OfVolume(&volumes[i]) {
+				u.use(groupOf[use.Kind], string(use.Kind), use.Name)
+			}
+		}
+	}
+	return u
+}
+
+// newReloadPolicyUser reduces a ReloadPolicy or a ClusterReloadPolicy.
+func newReloadPolicyUser(policy *unstructured.Unstructured) *User {
+	u := customUser(policy)
+	var spec v1alpha1.ClusterReloadPolicySpec
+	if !decode(u, policy, &spec, "spec") {
+		return u
+	}
+	u.namespaces = selectorOrAll(&spec.NamespaceSelector)
+	for _, include := range spec.Sources.Include {
+		kind := schema.GroupKind{Group: groupOf[refs.SecretProviderClass], Kind: string(refs.SecretProviderClass)}
+		if builtin, err := kinds.Parse(include.Kind); err == nil && builtin.Name != "" {
+			kind = schema.GroupKind{Group: builtin.Group, Kind: builtin.Name}
+		}
+		u.use(kind.Group, kind.Kind, include.Name)
+		if include.Selector != nil {
+			selector := selectorOrAll(include.Selector)
+			u.patterns = append(u.patterns, func(o *Member) bool { return o.Kind() == kind && selector.Matches(labels.Set(o.Labels)) })
+		}
+	}
+	return u
+}
+
+// newPruneSetUser reduces a PruneSet.
+func newPruneSetUser(object *unstructured.Unstructured) *User {
+	u := customUser(object)
+	var spec v1alpha1.PruneSetSpec
+	if !decode(u, object, &spec, "spec") || spec.DryRun {
+		return u
+	}
+	var covered []schema.GroupResource
+	for _, spelling := range spec.Kinds {
+		if kind, err := kinds.Parse(spelling); err == nil {
+			covered = append(covered, kind.Resource())
+		}
+	}
+	selector, version := selectorOrAll(&spec.Selector), spec.Version.String()
+	u.isCurrent = func(o *Member) bool {
+		return o.Labels[spec.VersionLabel] == version && selector.Matches(labels.Set(o.Labels)) && slices.Contains(covered, o.Resource)
+	}
+	return u
+}
+
+// selectorOrAll lets a broken selector keep too much rather than too little.
+func selectorOrAll(selector *metav1.LabelSelector) labels.Selector {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return labels.Everything()
+	}
+	return parsed
+}

@@ -1,0 +1,138 @@
+package prune
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+)
+
+var (
+	claimKind     = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	endpointsKind = schema.GroupKind{Kind: "Endpoints"}
+	podKind       = schema.GroupKind{Kind: "Pod"}
+	secretKind    = schema.GroupKind{Kind: "Secret"}
+	pruneSetKind  = schema.GroupKind{Group: v1alpha1.GroupVersion.Group, Kind: "PruneSet"}
+)
+
+// keepMarker is a label or annotation by which some tool is told to leave an object alone.
+type keepMarker struct {
+	key    string
+	values []string // in lower case; the object's value may be a comma list
+}
+
+var keepMarkers = []keepMarker{
+	{v1alpha1.KeepMarker, []string{"true"}},
+	{"argocd.argoproj.io/sync-options", []string{"prune=false", "delete=false", "prune=confirm", "delete=confirm"}},
+	{"kustomize.toolkit.fluxcd.io/prune", []string{"disabled"}},
+	{"kustomize.toolkit.fluxcd.io/reconcile", []string{"disabled"}},
+	{"action.timoni.sh/prune", []string{"disabled"}},
+	{"helm.sh/resource-policy", []string{"keep"}},
+	{"werf.io/resource-policy", []string{"keep"}},
+	{"cli-utils.sigs.k8s.io/on-remove", []string{"keep"}},
+	{"kapp.k14s.io/delete-strategy", []string{"orphan"}},
+	{"client.lifecycle.config.k8s.io/deletion", []string{"detach"}},
+}
+
+// find returns the value that makes the marker apply, if there is one.
+func (m keepMarker) find(metadata map[string]string) (string, bool) {
+	for key, list := range metadata {
+		if !strings.EqualFold(key, m.key) {
+			continue
+		}
+		for value := range strings.SplitSeq(list, ",") {
+			if value = strings.TrimSpace(value); slices.Contains(m.values, strings.ToLower(value)) {
+				return value, true
+			}
+		}
+	}
+	return "", false
+}
+
+func marksOf(annotations map[string]string) map[string]string {
+	marks := map[string]string{}
+	for _, marker := range keepMarkers {
+		if value, ok := marker.find(annotations); ok {
+			marks[marker.key] = value
+		}
+	}
+	if account, ok := annotations[corev1.ServiceAccountNameKey]; ok {
+		marks[corev1.ServiceAccountNameKey] = account
+	}
+	if len(marks) == 0 {
+		return nil
+	}
+	return marks
+}
+
+// markedBy explains the keep marker that an object carries, or is empty.
+func (r *Rules) markedBy(o *Member) string {
+	for _, marker := range keepMarkers {
+		value, ok := marker.find(o.keepMarks)
+		if !ok {
+			value, ok = marker.find(o.Labels)
+		}
+		ignored := slices.ContainsFunc(r.spec.IgnoreKeepMarkers, func(key string) bool { return strings.EqualFold(key, marker.key) })
+		switch {
+		case ok && marker.key == v1alpha1.KeepMarker:
+			return fmt.Sprintf("marked %s: %s; remove the marker to let it go", marker.key, value)
+		case ok && !ignored:
+			return fmt.Sprintf("marked %s: %s; remove the marker, or list its key in spec.ignoreKeepMarkers", marker.key, value)
+		}
+	}
+	return ""
+}
+
+var (
+	kubernetesNamespaces = []string{metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}
+	// addOnLabels mark what a distribution installed there, some of which has a version label.
+	addOnLabels = []string{"k8s-app", "kubernetes.io/bootstrapping", "kubernetes.io/cluster-service", "addonmanager.kubernetes.io/mode"}
+
+	inEveryNamespace = []outcome.Ref{
+		{Kind: "ConfigMap", Name: "kube-root-ca.crt"},
+		{Kind: "ConfigMap", Name: "openshift-service-ca.crt"},
+		{Kind: "ServiceAccount", Name: "default"},
+	}
+)
+
+// belongsTo names the system whose own object this is, or is empty.
+func (r *Rules) belongsTo(o *Member) string {
+	addOn := o.Version == "" || slices.ContainsFunc(addOnLabels, labels.Set(o.Labels).Has)
+	switch {
+	case addOn && slices.Contains(kubernetesNamespaces, r.set.Namespace), slices.Contains(inEveryNamespace, o.Ref),
+		r.set.Namespace == metav1.NamespaceDefault && o.Ref.Name == "kubernetes" &&
+			slices.Contains([]string{"Service", "Endpoints", "EndpointSlice"}, o.Ref.Kind):
+		return "Kubernetes"
+	case o.Kind() == pruneSetKind, o.Labels[v1alpha1.BackupLabel] != "",
+		o.Labels["app.kubernetes.io/name"] == "upkeep", o.Labels["app.kubernetes.io/managed-by"] == "upkeep",
+		r.set.Namespace == r.systemNamespace && strings.HasPrefix(o.Ref.Name, "upkeep"):
+		return "Upkeep"
+	case o.Labels["owner"] == "helm" && o.Labels["name"] != "" && o.Labels["status"] != "":
+		// Helm labels the record of each revision with version: N.
+		return "Helm's release history"
+	}
+	return ""
+}
+
+// ownedBy explains whose labels an object merely inherits, or is empty.
+func ownedBy(o *Member) string {
+	switch {
+	case len(o.Owners) > 0:
+		return fmt.Sprintf("owned by %s, and goes when that does", o.Owners[0].Ref)
+	case o.Kind() == endpointsKind:
+		return fmt.Sprintf("inherits the labels of Service/%s, and goes when that does", o.Ref.Name)
+	}
+	return ""
+}
+
+// released reports whether an object's version label speaks for a release.
+func (r *Rules) released(o *Member) bool {
+	return o.Version != "" && !o.terminating() && ownedBy(o) == "" && r.belongsTo(o) == ""
+}

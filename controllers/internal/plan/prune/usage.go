@@ -1,0 +1,202 @@
+package prune
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+)
+
+var (
+	// listedInFull are the kinds of which every object is among the users, so an owner that is not has gone.
+	listedInFull = []schema.GroupKind{
+		{Kind: "ReplicationController"},
+		{Group: "apps", Kind: "DaemonSet"}, {Group: "apps", Kind: "Deployment"},
+		{Group: "apps", Kind: "ReplicaSet"}, {Group: "apps", Kind: "StatefulSet"},
+		{Group: "batch", Kind: "CronJob"}, {Group: "batch", Kind: "Job"},
+	}
+	// stamped are the kinds whose labels and annotations are stale copies of their owner's.
+	stamped = []schema.GroupKind{
+		podKind, {Group: "apps", Kind: "ReplicaSet"}, {Group: "apps", Kind: "ControllerRevision"},
+		{Group: "batch", Kind: "Job"}, {Group: "discovery.k8s.io", Kind: "EndpointSlice"},
+	}
+)
+
+// usage is the graph of who owns and who uses whom.
+type usage struct {
+	world   World
+	nodes   map[types.UID]*Node
+	byRef   map[outcome.Ref]*Member
+	planned map[types.UID]*Verdict
+}
+
+// spareUsed takes out of the plan whatever something that stays needs. For each
+// object that only has users that are going too, it returns one of those.
+func (p *Plan) spareUsed(rules *Rules, world World) map[types.UID]*User {
+	u := newUsage(p, world)
+	u.spareShared(rules)
+	u.spareOwners(rules)
+	// What is spared stays, and may in turn need something else.
+	for before := -1; before != len(u.planned); {
+		before = len(u.planned)
+		if u.spareReferred(); before == len(u.planned) {
+			u.spareLastBackends()
+		}
+	}
+	waiting := map[types.UID]*User{}
+	for _, user := range slices.Backward(world.Users) {
+		for _, o := range u.usedBy(user) {
+			waiting[o.UID] = user
+		}
+	}
+	return waiting
+}
+
+func newUsage(p *Plan, world World) *usage {
+	u := &usage{
+		world: world,
+		nodes: map[types.UID]*Node{}, byRef: map[outcome.Ref]*Member{}, planned: map[types.UID]*Verdict{},
+	}
+	for _, o := range world.Objects {
+		u.nodes[o.UID], u.byRef[o.Ref] = &o.Node, o
+	}
+	for _, user := range world.Users {
+		u.nodes[user.UID] = &user.Node
+	}
+	for _, v := range p.Verdicts {
+		if v.Planned {
+			u.planned[v.UID] = v
+		}
+	}
+	return u
+}
+
+// spare takes an object out of the plan, if it is in it.
+func (u *usage) spare(uid types.UID, reason, message string) {
+	if v := u.planned[uid]; v != nil {
+		v.Planned, v.Outcome = false, outcome.Done.Because(reason, message)
+		delete(u.planned, uid)
+	}
+}
+
+// spareShared keeps what is current in another PruneSet.
+func (u *usage) spareShared(rules *Rules) {
+	for _, user := range u.world.Users {
+		if user.isCurrent == nil || user.Ref.Name == rules.set.Name {
+			continue
+		}
+		for uid, v := range u.planned {
+			if user.isCurrent(v.Member) {
+				u.spare(uid, v1alpha1.ReasonShared, fmt.Sprintf("is current in %s", user.Ref))
+			}
+		}
+	}
+}
+
+// spareOwners keeps what the garbage collector would follow to something that must stay.
+func (u *usage) spareOwners(rules *Rules) {
+	for _, user := range u.world.Users {
+		ephemeral := slices.ContainsFunc(user.Owners, func(o Owner) bool { return kindOf(o.Ref) == podKind })
+		if user.Kind() == claimKind && !ephemeral && !rules.spec.DeleteClaims {
+			for _, owner := range u.ancestors(&user.Node) {
+				u.spare(owner, v1alpha1.ReasonHoldsData,
+					fmt.Sprintf("owns %s, whose data would be lost; set spec.deleteClaims to let it go", user.Ref))
+			}
+		}
+	}
+	for _, o := range u.world.Objects {
+		if len(o.Owners) > 0 && !slices.Contains(stamped, o.Kind()) && (o.Version == rules.Version || rules.markedBy(o) != "") {
+			for _, owner := range u.ancestors(&o.Node) {
+				u.spare(owner, v1alpha1.ReasonInUse, fmt.Sprintf("owns %s, which is current or marked to be kept", o.Ref))
+			}
+		}
+	}
+}
+
+func (u *usage) spareReferred() {
+	for _, user := range u.world.Users {
+		used := u.usedBy(user)
+		if len(used) == 0 || u.leaves(&user.Node) {
+			continue
+		}
+		for _, o := range used {
+			u.spare(o.UID, v1alpha1.ReasonInUse, "used by "+user.Describe())
+			for _, owner := range u.ancestors(&o.Node) {
+				u.spare(owner, v1alpha1.ReasonInUse, fmt.Sprintf("owns %s, which is used by %s", o.Ref, user.Describe()))
+			}
+		}
+	}
+}
+
+func (u *usage) spareLastBackends() {
+	for _, service := range u.world.Users {
+		if service.backends == nil || u.leaves(&service.Node) {
+			continue
+		}
+		var ready []*Node
+		for _, pod := range u.world.Users {
+			if pod.serving != nil && service.backends.Matches(labels.Set(pod.serving)) {
+				ready = append(ready, &pod.Node)
+			}
+		}
+		if slices.ContainsFunc(ready, func(pod *Node) bool { return !u.leaves(pod) }) {
+			continue
+		}
+		for _, pod := range ready {
+			for _, uid := range append(u.ancestors(pod), pod.UID) {
+				u.spare(uid, v1alpha1.ReasonInUse, fmt.Sprintf("the only ready backend of %s", service.Ref))
+			}
+		}
+	}
+}
+
+func (u *usage) usedBy(user *User) (used []*Member) {
+	if user.namespaces != nil && !user.namespaces.Matches(u.world.Namespace) {
+		return nil
+	}
+	for _, ref := range user.uses {
+		if o := u.byRef[ref]; o != nil {
+			used = append(used, o)
+		}
+	}
+	for _, matches := range user.patterns {
+		for _, o := range u.world.Objects {
+			if matches(o) {
+				used = append(used, o)
+			}
+		}
+	}
+	return used
+}
+
+// leaves reports whether an object will be gone once the plan is carried out.
+// An owner of which nothing is known stays, and so does a circle of owners.
+func (u *usage) leaves(node *Node, path ...types.UID) bool {
+	if u.planned[node.UID] != nil || node.terminating() {
+		return true
+	}
+	if len(node.Owners) == 0 || slices.Contains(path, node.UID) {
+		return false
+	}
+	return !slices.ContainsFunc(node.Owners, func(owner Owner) bool {
+		if known := u.nodes[owner.UID]; known != nil {
+			return !u.leaves(known, append(path, node.UID)...)
+		}
+		return !slices.Contains(listedInFull, kindOf(owner.Ref))
+	})
+}
+
+func (u *usage) ancestors(node *Node) (found []types.UID) {
+	for queue := slices.Clone(node.Owners); len(queue) > 0; queue = queue[1:] {
+		uid := queue[0].UID
+		if known := u.nodes[uid]; known != nil && !slices.Contains(found, uid) {
+			found, queue = append(found, uid), append(queue, known.Owners...)
+		}
+	}
+	return found
+}

@@ -1,0 +1,233 @@
+package prune
+
+import (
+	"cmp"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+)
+
+// User is an object, selected or not, that may be a reason to keep another.
+type User struct {
+	Node
+
+	uses       []outcome.Ref
+	patterns   []func(*Member) bool // uses that no one name stands for
+	history    bool                 // it only serves a rollback
+	backends   labels.Selector      // of a Service
+	serving    map[string]string    // the labels of a pod that is ready
+	isCurrent  func(*Member) bool   // of a PruneSet
+	namespaces labels.Selector      // of a ClusterReloadPolicy
+}
+
+// UserResources returns the resources whose objects can be users, given the custom kinds of workload. Owners come before
+// what they own: a reference only ever passes from a template down to a pod, so in that order it cannot slip between
+// two lists.
+func UserResources(custom ...schema.GroupResource) []schema.GroupResource {
+	return slices.Concat([]schema.GroupResource{kinds.PruneSets, kinds.ReloadPolicies, kinds.ClusterReloadPolicies, kinds.VolumePatches},
+		custom, builtinUsers)
+}
+
+var builtinUsers = []schema.GroupResource{
+	workload.Deployments, workload.StatefulSets, workload.DaemonSets, workload.CronJobs, workload.Jobs, workload.ReplicaSets,
+	corev1.Resource("replicationcontrollers"), appsv1.Resource("controllerrevisions"), networkingv1.Resource("ingresses"),
+	rbacv1.Resource("rolebindings"), corev1.Resource("serviceaccounts"), corev1.Resource("services"), kinds.Claims, kinds.Pods,
+}
+
+// UserOf reduces an object to what it refers to, or returns nil if its kind can be no user. templatePath is where a
+// custom workload has its pod template.
+func UserOf(resource schema.GroupResource, kind schema.GroupKind, object metav1.Object, templatePath []string) *User {
+	switch custom, _ := object.(*unstructured.Unstructured); {
+	case slices.Contains(builtinUsers, resource):
+		return NewUser(kind, object)
+	case resource == kinds.PruneSets:
+		return newPruneSetUser(custom)
+	case resource == kinds.ReloadPolicies, resource == kinds.ClusterReloadPolicies:
+		return newReloadPolicyUser(custom)
+	case resource == kinds.VolumePatches:
+		return newVolumePatchUser(custom)
+	case templatePath != nil:
+		return newWorkloadUser(custom, templatePath)
+	}
+	return nil
+}
+
+// NewUser reduces a built-in object to what it refers to.
+func NewUser(kind schema.GroupKind, object metav1.Object) *User {
+	u := &User{Node: nodeOf(kind, object)}
+	switch o := object.(type) {
+	case *corev1.Pod:
+		u.pod(o)
+	case *corev1.ReplicationController:
+		if o.Spec.Template != nil {
+			u.podSpec(&o.Spec.Template.Spec)
+		}
+	case *appsv1.Deployment:
+		u.podSpec(&o.Spec.Template.Spec)
+	case *appsv1.DaemonSet:
+		u.podSpec(&o.Spec.Template.Spec)
+	case *appsv1.StatefulSet:
+		u.statefulSet(o)
+	case *appsv1.ReplicaSet:
+		u.history = len(o.OwnerReferences) > 0 && ptr.Deref(o.Spec.Replicas, 1) == 0
+		u.podSpec(&o.Spec.Template.Spec)
+	case *appsv1.ControllerRevision:
+		u.revision(o)
+	case *batchv1.CronJob:
+		u.podSpec(&o.Spec.JobTemplate.Spec.Template.Spec)
+	case *batchv1.Job:
+		u.job(o)
+	case *corev1.ServiceAccount:
+		u.serviceAccount(o)
+	case *corev1.Service:
+		if len(o.Spec.Selector) > 0 && o.Spec.Type != corev1.ServiceTypeExternalName {
+			u.backends = labels.SelectorFromSet(o.Spec.Selector)
+		}
+	case *networkingv1.Ingress:
+		u.ingress(o)
+	case *rbacv1.RoleBinding:
+		u.roleBinding(o)
+	}
+	return u
+}
+
+// Uses returns the objects that the user names.
+func (u *User) Uses() []outcome.Ref { return u.uses }
+
+// Describe names the user in a message.
+func (u *User) Describe() string {
+	if u.history && len(u.Owners) > 0 {
+		return u.Ref.String() + ", in the rollback history of " + u.Owners[0].Ref.String()
+	}
+	return u.Ref.String()
+}
+
+func (u *User) use(group, kind, name string) {
+	if ref := (outcome.Ref{Group: group, Kind: kind, Name: name}); name != "" && !slices.Contains(u.uses, ref) {
+		u.uses = append(u.uses, ref)
+	}
+}
+
+var groupOf = map[refs.Kind]string{
+	refs.SecretProviderClass:   "secrets-store.csi.x-k8s.io",
+	refs.ResourceClaim:         "resource.k8s.io",
+	refs.ResourceClaimTemplate: "resource.k8s.io",
+}
+
+func (u *User) podSpec(spec *corev1.PodSpec) {
+	for _, use := range refs.Of(spec) {
+		u.use(groupOf[use.Kind], string(use.Kind), use.Name)
+	}
+}
+
+func (u *User) pod(pod *corev1.Pod) {
+	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+		return
+	}
+	u.podSpec(&pod.Spec)
+	if !u.terminating() && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	}) {
+		u.serving = pod.Labels
+	}
+}
+
+func (u *User) job(job *batchv1.Job) {
+	if !slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
+	}) {
+		u.podSpec(&job.Spec.Template.Spec)
+	}
+}
+
+var ordinal = regexp.MustCompile(`^\d+$`)
+
+func (u *User) statefulSet(set *appsv1.StatefulSet) {
+	u.podSpec(&set.Spec.Template.Spec)
+	u.use("", "Service", set.Spec.ServiceName)
+	for _, template := range set.Spec.VolumeClaimTemplates {
+		// Any ordinal counts: scaling up again takes the claim back.
+		prefix := template.Name + "-" + set.Name + "-"
+		u.patterns = append(u.patterns, func(o *Member) bool {
+			rest, ok := strings.CutPrefix(o.Ref.Name, prefix)
+			return ok && o.Kind() == claimKind && ordinal.MatchString(rest)
+		})
+		if source := template.Spec.DataSource; source != nil {
+			u.use(ptr.Deref(source.APIGroup, ""), source.Kind, source.Name)
+		}
+	}
+}
+
+func (u *User) revision(revision *appsv1.ControllerRevision) {
+	var data struct {
+		Spec struct{ Template corev1.PodTemplateSpec }
+	}
+	// Other controllers store what they like here. Whatever part of it reads as a template counts.
+	_ = json.Unmarshal(revision.Data.Raw, &data)
+	u.history = true
+	u.podSpec(&data.Spec.Template.Spec)
+}
+
+func (u *User) serviceAccount(account *corev1.ServiceAccount) {
+	for _, secret := range account.Secrets {
+		u.use("", "Secret", secret.Name)
+	}
+	for _, secret := range account.ImagePullSecrets {
+		u.use("", "Secret", secret.Name)
+	}
+	u.patterns = append(u.patterns, func(token *Member) bool {
+		return token.Kind() == secretKind && token.keepMarks[corev1.ServiceAccountNameKey] == u.Ref.Name
+	})
+}
+
+func (u *User) ingress(ingress *networkingv1.Ingress) {
+	backend := func(b *networkingv1.IngressBackend) {
+		if b != nil && b.Service != nil {
+			u.use("", "Service", b.Service.Name)
+		}
+		if b != nil && b.Resource != nil {
+			u.use(ptr.Deref(b.Resource.APIGroup, ""), b.Resource.Kind, b.Resource.Name)
+		}
+	}
+	backend(ingress.Spec.DefaultBackend)
+	for _, rule := range ingress.Spec.Rules {
+		for _, path := range ptr.Deref(rule.HTTP, networkingv1.HTTPIngressRuleValue{}).Paths {
+			backend(&path.Backend)
+		}
+	}
+	for _, tls := range ingress.Spec.TLS {
+		u.use("", "Secret", tls.SecretName)
+	}
+	// Ingress controllers take credentials from annotations such as auth-secret.
+	for key, value := range ingress.Annotations {
+		if strings.HasSuffix(key, "-secret") {
+			u.use("", "Secret", strings.TrimPrefix(value, ingress.Namespace+"/"))
+		}
+	}
+}
+
+func (u *User) roleBinding(binding *rbacv1.RoleBinding) {
+	u.use(rbacv1.GroupName, binding.RoleRef.Kind, binding.RoleRef.Name)
+	for _, subject := range binding.Subjects {
+		if subject.Kind == rbacv1.ServiceAccountKind && cmp.Or(subject.Namespace, binding.Namespace) == binding.Namespace {
+			u.use("", subject.Kind, subject.Name)
+		}
+	}
+}

@@ -1,0 +1,49 @@
+package reload
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"strings"
+
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+)
+
+// DigestKey makes digests that tell nothing to whoever lacks it.
+type DigestKey []byte
+
+// ID tells keys apart in a record.
+func (k DigestKey) ID() string { return k.mac(6, "id") }
+
+// digest stands for the given keys of one input. The namespace and the input's
+// name go in, so that nobody can test a guess with a Secret of their own.
+//
+// A digest of all a source's keys has a second part, for their names alone.
+func (k DigestKey) digest(namespace, input string, keys []config.DataKey, whole bool) string {
+	values, names := []string{"values", namespace, input}, []string{"names", namespace, input}
+	for _, key := range keys {
+		values, names = append(values, key.Name, string(key.Sum[:])), append(names, key.Name)
+	}
+	if whole {
+		return k.mac(12, values...) + "." + k.mac(3, names...)
+	}
+	return k.mac(12, values...)
+}
+
+func sameKeyNames(a, b string) bool {
+	_, namesA, _ := strings.Cut(a, ".")
+	_, namesB, _ := strings.Cut(b, ".")
+	return namesA == namesB
+}
+
+// mac is HMAC-SHA-256 over length-prefixed parts, cut to size bytes.
+func (k DigestKey) mac(size int, parts ...string) string {
+	var message []byte
+	for _, part := range parts {
+		message = append(binary.AppendUvarint(message, uint64(len(part))), part...)
+	}
+	mac := hmac.New(sha256.New, k)
+	mac.Write(message)
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:size])
+}

@@ -1,0 +1,82 @@
+package reload
+
+import (
+	"encoding/json"
+
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
+)
+
+// recordVersion covers the record's layout, the names of inputs, and how digests are made.
+const recordVersion = 1
+
+// Digests that stand for no data.
+const (
+	// awaited is a source that no pod has seen yet, so whatever it first holds is what they get.
+	awaited = "-"
+	// unknown is a source of which it cannot be said what the pods saw.
+	unknown = "?"
+	// outdated is a source that is taken to have changed in any way, a removed key included.
+	outdated = "~"
+)
+
+// Record is what a workload's pods started with. It is stored on the workload, outside its pod template.
+type Record struct {
+	Version int    `json:"v"`
+	Key     string `json:"key"`
+	Policy  string `json:"policy"`
+	// Generation is the workload's, just after the record was written.
+	Generation int64 `json:"generation"`
+	// Uses and Selection identify what the pod spec and the policy asked for,
+	// which tells why an input is missing from Digests.
+	Uses      string            `json:"uses"`
+	Selection string            `json:"selection,omitempty"`
+	Digests   map[string]string `json:"digests,omitempty"`
+	// Summary is in version 2 only. It stands for the inputs that Digests leaves out.
+	Summary string `json:"summary,omitempty"`
+
+	Rollout  *Rollout        `json:"rollout,omitempty"`
+	Restarts rollout.Backoff `json:"restarts,omitzero"`
+	// Rebaselined is when, in Unix seconds, an unreadable record was replaced on trust.
+	Rebaselined int64 `json:"rebaselined,omitempty"`
+
+	// spelledOut are the inputs to keep out of a summary, since their digests could not be made again from the sources.
+	spelledOut []string
+}
+
+// Rollout is a restart that has not ended.
+type Rollout struct {
+	rollout.Progress
+	// Inputs are what the restart delivers. Suspects are those of them that an earlier rollout failed on.
+	Inputs   []string `json:"inputs"`
+	Suspects []string `json:"suspects,omitempty"`
+	// Replaces are the pod templates whose pods it is to replace. A return to one of them undoes it.
+	Replaces []string `json:"replaces,omitempty"`
+	// Retries counts how often it has been undone and begun again. Abandoned means that it will not be again.
+	Retries   int  `json:"retries,omitempty"`
+	Abandoned bool `json:"abandoned,omitempty"`
+}
+
+// parseRecord returns nil for a record that cannot be compared with digests made with this key.
+func parseRecord(text string, key DigestKey) *Record {
+	var record Record
+	if json.Unmarshal([]byte(text), &record) != nil || record.Version != recordVersion && record.Version != summarizedVersion || record.Key != key.ID() {
+		return nil
+	}
+	return &record
+}
+
+// String is the annotation's value.
+func (r *Record) String() string {
+	text, _ := json.Marshal(r) //nolint:errchkjson // Strings and numbers always encode.
+	if len(text) > rollout.MaxRecordBytes {
+		text, _ = json.Marshal(r.summarized()) //nolint:errchkjson // Likewise.
+	}
+	return string(text)
+}
+
+func (r *Rollout) progress() *rollout.Progress {
+	if r == nil {
+		return nil
+	}
+	return &r.Progress
+}

@@ -1,0 +1,94 @@
+package rollout_test
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
+)
+
+func TestPace(t *testing.T) {
+	type steps = map[string]rollout.Candidate
+	wants := func(change string) rollout.Candidate {
+		return rollout.Candidate{Demand: &rollout.Demand{NeedsSlot: true, Changes: []string{change}}}
+	}
+	mounts := func(claim string) rollout.Candidate {
+		return rollout.Candidate{Demand: &rollout.Demand{ExclusiveClaims: []refs.Object{{Kind: refs.Claim, Name: claim}}}}
+	}
+	rolling, failed := rollout.Candidate{HoldsSlot: true}, rollout.Candidate{Broken: []string{"x"}}
+	for name, test := range map[string]struct {
+		limits rollout.Limits
+		steps  steps
+		start  []string
+		waits  map[string]string
+	}{
+		"by rank, then by name": {
+			rollout.Limits{MaxConcurrent: 2}, steps{"a": wants("x"), "b": wants("x"), "first": wants("x")},
+			[]string{"first", "a"}, map[string]string{"b": "WaitingForSlot"},
+		},
+		"no limit":          {rollout.Limits{}, steps{"a": rolling, "b": wants("x"), "c": wants("x")}, []string{"b", "c"}, nil},
+		"slots are counted": {rollout.Limits{MaxConcurrent: 1}, steps{"a": wants("x"), "b": rolling}, nil, map[string]string{"a": "WaitingForSlot"}},
+		"a slot is kept for the next change": {
+			rollout.Limits{MaxConcurrent: 1}, steps{"a": wants("x"), "b": {HoldsSlot: true, Demand: wants("x").Demand}},
+			[]string{"b"}, map[string]string{"a": "WaitingForSlot"},
+		},
+		"the unhealthy need no slot": {rollout.Limits{MaxConcurrent: 1}, steps{"a": rolling, "b": {Demand: &rollout.Demand{}}}, []string{"b"}, nil},
+		"a failure halts its own change only": {
+			rollout.Limits{MaxConcurrent: 1}, steps{"a": failed, "b": wants("x"), "c": wants("y")},
+			[]string{"c"}, map[string]string{"b": "Halted"},
+		},
+		"or none": {rollout.Limits{OnFailure: v1alpha1.FailureContinue}, steps{"a": failed, "b": wants("x")}, []string{"b"}, nil},
+		"an exclusive claim goes to the first": {
+			rollout.Limits{}, steps{"a": mounts("x"), "b": mounts("y"), "first": mounts("x")},
+			[]string{"first", "b"}, map[string]string{"a": "AccessModeConflict"},
+		},
+		"a fix goes first": {
+			rollout.Limits{MaxConcurrent: 1}, steps{"first": wants("x"), "z": {Demand: &rollout.Demand{NeedsSlot: true, Mends: true}}},
+			[]string{"z"}, map[string]string{"first": "WaitingForSlot"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := NewWithT(t)
+			var candidates []*rollout.Candidate
+			for name, c := range test.steps {
+				c.Ref, c.Rank = outcome.Ref{Name: name}, 1
+				if name == "first" {
+					c.Rank = 0
+				}
+				candidates = append(candidates, &c)
+			}
+			var started []string
+			for _, c := range rollout.Pace(candidates, test.limits) {
+				started = append(started, c.Ref.Name)
+			}
+			g.Expect(started).To(Equal(test.start))
+			for _, c := range candidates {
+				if want := test.waits[c.Ref.Name]; want == "" {
+					g.Expect(c.Wait).To(BeNil(), c.Ref.Name)
+				} else {
+					g.Expect(c.Wait).To(HaveField("Reason", want))
+				}
+			}
+		})
+	}
+}
+
+func TestBackoffGrowsAfterABurstAndEndsWithCalm(t *testing.T) {
+	g := NewWithT(t)
+	limit := rollout.RateLimit{Burst: 3, Within: time.Minute, First: 10 * time.Second, Longest: 30 * time.Second}
+	var backoff rollout.Backoff
+	now := time.Unix(1e9, 0)
+	act := func(after time.Duration) time.Duration {
+		now = now.Add(after)
+		backoff = limit.Count(backoff, now)
+		return max(0, limit.NotBefore(backoff).Sub(now)) / time.Second
+	}
+	g.Expect([]time.Duration{act(0), act(40 * time.Second), act(40 * time.Second)}).To(HaveEach(BeZero()), "never three in a minute")
+	g.Expect([]time.Duration{act(0), act(10 * time.Second), act(20 * time.Second), act(30 * time.Second)}).To(Equal([]time.Duration{10, 20, 30, 30}))
+	g.Expect(act(2 * time.Minute)).To(BeZero())
+}

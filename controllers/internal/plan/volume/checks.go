@@ -1,0 +1,142 @@
+package volume
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+)
+
+// resolve spreads a patch's mounts over one workload's containers.
+func resolve(spec *v1alpha1.VolumePatchSpec, live *workload.Storage) (Set, *outcome.Outcome) {
+	var regular []string
+	for _, c := range live.Containers {
+		if !c.Init {
+			regular = append(regular, c.Name)
+		}
+	}
+	set := Set{Volumes: spec.Volumes}
+	for _, m := range spec.Mounts {
+		containers := m.Containers
+		if len(containers) == 0 {
+			containers = regular
+		}
+		for _, container := range containers {
+			mount := Mount{Container: container, VolumeMount: corev1.VolumeMount{
+				Name: m.Name, MountPath: m.MountPath, ReadOnly: m.ReadOnly, RecursiveReadOnly: m.RecursiveReadOnly,
+				SubPath: m.SubPath, SubPathExpr: m.SubPathExpr, MountPropagation: m.MountPropagation, BindMountOptions: m.BindMountOptions,
+			}}
+			if slices.ContainsFunc(set.Mounts, mount.collides) {
+				return Set{}, new(outcome.Stalled.Becausef(v1alpha1.ReasonConflict,
+					"spec.mounts has the path %s twice for container %q; remove one", m.MountPath, container))
+			}
+			set.Mounts = append(set.Mounts, mount)
+		}
+	}
+	return set, nil
+}
+
+func containerNotFound(name string, live *workload.Storage) *outcome.Outcome {
+	var names []string
+	for _, c := range live.Containers {
+		names = append(names, c.Name)
+	}
+	return new(outcome.Stalled.Becausef(v1alpha1.ReasonContainerNotFound,
+		"it has no container %q; name one of %s, or leave containers out", name, strings.Join(names, ", ")))
+}
+
+// uses returns what the pods need for a set, the workload's own volumes that it mounts included.
+func (s Set) uses(storage *workload.Storage) []refs.Use {
+	var uses []refs.Use
+	for i, volume := range storage.Volumes {
+		if named(s.Volumes, volume.Name) != nil || slices.ContainsFunc(s.Mounts, func(m Mount) bool { return m.Name == volume.Name }) {
+			uses = append(uses, refs.OfVolume(&storage.Volumes[i])...)
+		}
+	}
+	return uses
+}
+
+func (p *Planner) missingSource(w *workload.Workload, uses []refs.Use) *outcome.Outcome {
+	lacking := config.Lacking(p.Catalog, w.Namespace, uses)
+	if len(lacking) == 0 {
+		return nil
+	}
+	return new(outcome.Reconciling.Becausef(v1alpha1.ReasonSourceMissing,
+		"%s, so new pods could not start; the volumes are added once it is there", outcome.Enumerate(lacking)))
+}
+
+// accessModes finds a claim that the workload's pods would wait on for ever.
+// Where that depends on whether they land on one node, it only warns.
+func (p *Planner) accessModes(w *workload.Workload, set Set) (problem *outcome.Outcome, warning string) {
+	crowd, wayOut := crowding(w)
+	for _, volume := range set.Volumes {
+		if volume.PersistentVolumeClaim == nil {
+			continue
+		}
+		object := refs.Object{Kind: refs.Claim, Name: volume.PersistentVolumeClaim.ClaimName}
+		claim := p.Catalog.Source(w.Namespace, object)
+		allows := func(mode corev1.PersistentVolumeAccessMode) bool { return slices.Contains(claim.AccessModes, mode) }
+		conflict := func(format string, args ...any) *outcome.Outcome {
+			return new(outcome.Stalled.Because(v1alpha1.ReasonAccessModeConflict, object.String()+" "+fmt.Sprintf(format, args...)))
+		}
+		switch {
+		case claim == nil || allows(corev1.ReadWriteMany) || allows(corev1.ReadOnlyMany):
+		case allows(corev1.ReadWriteOncePod):
+			if crowd != "" {
+				return conflict("is ReadWriteOncePod, and %s; %s", crowd, wayOut), ""
+			}
+			if rival := p.rival(w, object); rival != nil {
+				return conflict("is ReadWriteOncePod, and %s uses it; give each workload a claim of its own", rival.Ref()), ""
+			}
+		case crowd == "":
+		case w.Spreads && (w.Desired > 1 || w.Resource != workload.DaemonSets):
+			return conflict("can be mounted on one node only, and %s, each on another node; %s", crowd, wayOut), ""
+		default:
+			warning = fmt.Sprintf("%s can be mounted on one node only, and %s, so they must share a node", object, crowd)
+		}
+	}
+	return nil, warning
+}
+
+// exclusiveClaims returns the claims of a set that no other workload can have once this one does.
+func (p *Planner) exclusiveClaims(w *workload.Workload, set Set) (claims []refs.Object) {
+	for _, volume := range set.Volumes {
+		if volume.PersistentVolumeClaim == nil || w.Idle() {
+			continue
+		}
+		object := refs.Object{Kind: refs.Claim, Name: volume.PersistentVolumeClaim.ClaimName}
+		if claim := p.Catalog.Source(w.Namespace, object); claim != nil && slices.Contains(claim.AccessModes, corev1.ReadWriteOncePod) {
+			claims = append(claims, object)
+		}
+	}
+	return claims
+}
+
+// crowding says why more than one of a workload's pods would hold a claim at once, or is empty.
+func crowding(w *workload.Workload) (why, wayOut string) {
+	switch {
+	case w.Desired > 1:
+		return fmt.Sprintf("it runs %d pods", w.Desired), "use a ReadWriteMany claim, or one replica"
+	case w.Surges:
+		return "its rollouts run a new pod beside the old one", "use a ReadWriteMany claim, or the Recreate strategy"
+	default:
+		return "", ""
+	}
+}
+
+func (p *Planner) rival(w *workload.Workload, claim refs.Object) *workload.Workload {
+	var first *workload.Workload
+	for _, user := range p.Catalog.Users(w.Namespace, claim) {
+		if user.Key != w.Key && !user.Idle() && (first == nil || user.Ref().Compare(first.Ref()) < 0) {
+			first = user
+		}
+	}
+	return first
+}

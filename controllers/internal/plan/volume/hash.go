@@ -1,0 +1,48 @@
+package volume
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+)
+
+// Two hashes of a patch's spec are stored in workloads' records: one says which change a rollout delivers, and one
+// which spec was rolled back. If an upgrade altered them, every rolled-back patch would look edited, and be tried again.
+//
+// So they are made from the types below, which are the spec as version 1 had it, and never from the API type. A new
+// field joins them with omitempty, and is set only where it differs from its default. A way of hashing that cannot
+// keep to that is a new version, and prefixes its hashes with "2:".
+type specV1 struct {
+	Targets        []v1alpha1.Target       `json:"targets"`
+	Volumes        []corev1.Volume         `json:"volumes,omitempty"`
+	Mounts         []v1alpha1.Mount        `json:"mounts,omitempty"`
+	DeletionPolicy v1alpha1.DeletionPolicy `json:"deletionPolicy,omitempty"`
+	Rollout        rolloutV1               `json:"rollout,omitzero"`
+}
+
+type rolloutV1 struct {
+	MaxConcurrent *int32                  `json:"maxConcurrent,omitempty"`
+	Timeout       *v1alpha1.Duration      `json:"timeout,omitempty"`
+	OnDelete      v1alpha1.OnDeleteAction `json:"onDelete,omitempty"`
+	OnFailure     v1alpha1.FailureAction  `json:"onFailure,omitempty"`
+}
+
+// changeHash identifies a spec's volumes and mounts.
+func changeHash(spec *v1alpha1.VolumePatchSpec) string {
+	return workload.Hash(specV1{Volumes: spec.Volumes, Mounts: spec.Mounts})
+}
+
+// specHash identifies a whole spec, but for suspend and dryRun.
+func specHash(spec *v1alpha1.VolumePatchSpec) string {
+	pacing := spec.Rollout
+	return workload.Hash(specV1{
+		Targets: spec.Targets, Volumes: spec.Volumes, Mounts: spec.Mounts, DeletionPolicy: spec.DeletionPolicy,
+		Rollout: rolloutV1{pacing.MaxConcurrent, pacing.Timeout, pacing.OnDelete, pacing.OnFailure},
+	})
+}
+
+// sameHash compares a stored hash with the present one. A hash of a later version proves no edit, so it counts as the same.
+func sameHash(stored, present string) bool { return stored == present || strings.Contains(stored, ":") }

@@ -1,0 +1,221 @@
+// Package volume decides what a VolumePatch writes to a workload.
+// It is pure: state and the time go in, and a step with its reason comes out.
+package volume
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
+	"upkeep.dev/upkeep/controllers/internal/model/target"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
+)
+
+// Kinds are those that a target without a kind means.
+var Kinds = []schema.GroupResource{
+	workload.Deployments, workload.StatefulSets, workload.DaemonSets, workload.ReplicaSets, workload.CronJobs,
+}
+
+// Catalog finds sources, and the workloads that name them.
+type Catalog interface {
+	config.Catalog
+	Users(namespace string, object refs.Object) []*workload.Workload
+}
+
+// Planner plans the workloads that one VolumePatch targets, or has been on.
+type Planner struct {
+	Targets *target.Set
+	Limits  rollout.Limits
+	Catalog Catalog
+
+	name     string
+	spec     *v1alpha1.VolumePatchSpec
+	deleting bool
+	uses     []refs.Use
+	// change identifies the volumes and mounts, and revision the whole spec.
+	change, revision string
+}
+
+// NewPlanner returns the planner for a patch. known are the kinds of workload that the manager watches.
+func NewPlanner(patch *v1alpha1.VolumePatch, known []workload.Kind, catalog Catalog) *Planner {
+	spec := patch.Spec
+	if spec.Rollout.OnFailure == "" {
+		spec.Rollout.OnFailure = v1alpha1.FailureRollback
+	}
+	var uses []refs.Use
+	for i := range spec.Volumes {
+		uses = append(uses, refs.OfVolume(&spec.Volumes[i])...)
+	}
+	return &Planner{
+		Targets: target.Compile(spec.Targets, Kinds, known),
+		Limits:  rollout.LimitsOf(spec.Rollout.Pacing, spec.Rollout.OnFailure),
+		Catalog: catalog,
+		name:    patch.Name, spec: &spec, deleting: patch.DeletionTimestamp != nil,
+		uses: uses, change: changeHash(&spec), revision: specHash(&spec),
+	}
+}
+
+// Covers reports whether the patch has anything to do with a workload, and its place in the order.
+func (p *Planner) Covers(w *workload.Workload) (rank int, covered bool) {
+	if match, ok := p.Targets.Match(w); ok && !p.deleting {
+		return match.Rank, true
+	}
+	return 0, Recorded(w, p.name)
+}
+
+// Watches reports whether the patch's volumes name a source.
+func (p *Planner) Watches(_ *workload.Workload, src *config.Source) bool {
+	return slices.ContainsFunc(p.uses, func(use refs.Use) bool { return use.Object == src.Object })
+}
+
+// Memo is what the planner remembers of a workload between evaluations. Losing it is safe.
+type Memo struct {
+	// had identifies the set that the workload last had in full.
+	had     string
+	repairs rollout.Backoff
+	timer   rollout.Timer
+}
+
+// evaluation is one planning of one workload.
+type evaluation struct {
+	*Planner
+	rollout.View
+	memo *Memo
+
+	wanted bool
+	record Record
+	entry  Entry
+	// again means that the recorded rollout must be begun anew.
+	again bool
+	step  rollout.Step
+}
+
+// Plan compares the volumes that a workload has from the patch with those that it should have.
+func (p *Planner) Plan(view rollout.View, memo *Memo) rollout.Step {
+	w := view.Workload
+	record, err := RecordOf(w)
+	_, targeted := p.Targets.Match(w)
+	e := &evaluation{Planner: p, View: view, memo: memo, wanted: targeted && !p.deleting, record: record, entry: record.Patches[p.name]}
+	switch {
+	case w.Mode == workload.Inert:
+		e.step.Outcome = outcome.Stalled.Because(v1alpha1.ReasonImmutable, w.Inert)
+	case err != nil:
+		e.step.Outcome = outcome.Stalled.Becausef(v1alpha1.ReasonConflict,
+			"its annotation %s cannot be read (%v); run the release that wrote it, or remove it", v1alpha1.VolumeRecordAnnotation, err)
+	case p.deleting && p.spec.DeletionPolicy == v1alpha1.DeletionOrphan:
+		e.step.Outcome = outcome.Done.Because(v1alpha1.ReasonApplied, "it keeps the volumes")
+		e.keep(nil)
+	case !e.wanted && !p.deleting && p.Targets.Unclear:
+		e.step.Outcome = outcome.Held.Because(v1alpha1.ReasonHalted, "it keeps the volumes until every target is understood")
+	default:
+		e.follow()
+		e.decide()
+	}
+	return e.step
+}
+
+// follow brings the recorded rollout up to date.
+func (e *evaluation) follow() {
+	if e.entry.Rollout == nil {
+		return
+	}
+	r := *e.entry.Rollout
+	result := rollout.Follow(&r.Progress, "the change of volumes", e.View, e.Limits, &e.memo.timer)
+	e.step, e.again, e.entry.Rollout = result.Step, result.Again, nil
+	if result.Rollout != nil {
+		r.Progress, e.entry.Rollout = *result.Rollout, &r
+		if r.Failed() && sameHash(r.Change, e.change) {
+			e.step.Broken = []string{e.change}
+		}
+	}
+}
+
+func (e *evaluation) decide() {
+	if e.entry.RolledBack != nil && sameHash(e.entry.RolledBack.Spec, e.revision) && e.wanted {
+		e.rolledBack()
+		e.keep(&e.entry)
+		return
+	}
+	m, problem := e.mergeWanted()
+	if problem == nil && (m.changed || e.again) {
+		problem = e.start(m)
+	}
+	switch {
+	case e.step.Start == nil && e.rollBack():
+	case problem != nil:
+		if e.step.State <= problem.State {
+			e.step.Outcome = *problem
+		}
+		fallthrough
+	case e.step.Start != nil:
+		if _, recorded := e.record.Patches[e.name]; recorded {
+			e.keep(&e.entry)
+		}
+	default:
+		e.settle(m)
+	}
+}
+
+func (e *evaluation) mergeWanted() (*merger, *outcome.Outcome) {
+	var want Set
+	if e.wanted {
+		var problem *outcome.Outcome
+		if want, problem = resolve(e.spec, &e.Workload.Storage); problem != nil {
+			return nil, problem
+		}
+	}
+	return merge(&e.Workload.Storage, e.record, e.name, want)
+}
+
+// settle concludes for a workload whose template is as it should be.
+func (e *evaluation) settle(m *merger) {
+	e.memo.had = workload.Hash(m.want)
+	e.record.Left = m.left
+	entry := e.entry.holding(m.want)
+	entry.RolledBack = nil
+	if !e.wanted {
+		// A deletion does not wait for what needs a person.
+		if !worthFollowing(e.Workload, entry.Rollout) || e.deleting && e.step.State != outcome.Reconciling {
+			e.step = rollout.Step{Outcome: outcome.Done.Because(v1alpha1.ReasonApplied, "the volumes are off")}
+			e.keep(nil)
+			return
+		}
+	} else if e.step.Reason == "" {
+		e.step.Outcome = outcome.Done.Because(v1alpha1.ReasonApplied, "its pods have the volumes")
+		if e.Workload.Mode == workload.NextRun {
+			e.step.Message = "its next run gets the volumes"
+		}
+		if _, warning := e.accessModes(e.Workload, m.want); warning != "" {
+			e.step.Message += "; " + v1alpha1.ReasonAccessModeConflict + ": " + warning
+		}
+	}
+	e.keep(&entry)
+}
+
+// worthFollowing reports whether the rollout of a removal takes a slot or may need our help.
+func worthFollowing(w *workload.Workload, r *Rollout) bool {
+	return r != nil && w.Total > 0 && (r.Paced || r.Evict || w.Ordered() && r.Since != 0)
+}
+
+// keep has the record written with this entry, or with nil without one, if the workload's differs.
+func (e *evaluation) keep(entry *Entry) {
+	if edit := e.edit(entry, nil); edit.Record != e.Workload.Annotations[v1alpha1.VolumeRecordAnnotation] {
+		failure := rollout.FailureEvent(e.record.Patches[e.name].Rollout.progress(), e.entry.Rollout.progress(), e.step)
+		e.step.Write = &rollout.Write{Edit: edit, Event: failure}
+	}
+}
+
+func (e *evaluation) edit(entry *Entry, m *merger) workload.Edit {
+	record := e.record.with(e.name, entry)
+	edit := workload.Edit{Annotation: v1alpha1.VolumeRecordAnnotation}
+	if m != nil {
+		record.Left, edit.Storage = m.left, m.next
+	}
+	edit.Record = record.String()
+	return edit
+}

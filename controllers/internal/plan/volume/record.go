@@ -1,0 +1,141 @@
+package volume
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
+)
+
+const (
+	recordVersion = 1
+	// maxEarlier bounds each list in Entry.Earlier.
+	maxEarlier = 8
+)
+
+// Record says what each VolumePatch added to a workload. It is stored on the workload.
+type Record struct {
+	Version int `json:"v"`
+	// Patches are by the name of the VolumePatch.
+	Patches map[string]Entry `json:"patches"`
+	// Left are volumes that their patch has given up but another still mounts. They go with the last such mount.
+	Left []corev1.Volume `json:"left,omitempty"`
+}
+
+// Entry is one VolumePatch's part of a record.
+type Entry struct {
+	Set
+	// Earlier is what the patch used to add, which a rollback of the workload can bring back.
+	Earlier    Set         `json:"earlier,omitzero"`
+	Rollout    *Rollout    `json:"rollout,omitempty"`
+	RolledBack *RolledBack `json:"rolledBack,omitempty"`
+}
+
+// Set is volumes and mounts as the patch states them, without the API server's defaults.
+type Set struct {
+	Volumes []corev1.Volume `json:"volumes,omitempty"`
+	Mounts  []Mount         `json:"mounts,omitempty"`
+}
+
+// Mount is a mount in one container.
+type Mount struct {
+	Container          string `json:"container"`
+	corev1.VolumeMount `json:",inline"`
+}
+
+// IsZero reports whether the set is empty.
+func (s Set) IsZero() bool { return len(s.Volumes) == 0 && len(s.Mounts) == 0 }
+
+// Rollout is a change of volumes that has not reached all pods.
+type Rollout struct {
+	rollout.Progress
+	// Change identifies the patch's volumes and mounts. It is empty for a removal or a rollback.
+	Change string `json:"change,omitempty"`
+	// Template identifies the pod template as we left it, and Previous is what to return to if it fails.
+	Template string `json:"template,omitempty"`
+	Previous *Set   `json:"previous,omitempty"`
+}
+
+// RolledBack keeps a spec that failed from being tried again.
+type RolledBack struct {
+	Spec  string `json:"spec"`
+	Cause string `json:"cause"`
+}
+
+var errVersion = errors.New("it is in another format")
+
+// RecordOf reads a workload's record, which is empty if it has none.
+func RecordOf(w *workload.Workload) (Record, error) {
+	text := w.Annotations[v1alpha1.VolumeRecordAnnotation]
+	if text == "" {
+		return Record{}, nil
+	}
+	var record Record
+	if err := json.Unmarshal([]byte(text), &record); err != nil {
+		return Record{}, fmt.Errorf("it is damaged: %w", err)
+	}
+	if record.Version == abridgedVersion && len(record.Patches) > 0 {
+		record.expand(w.Volumes)
+	} else if record.Version != recordVersion {
+		return Record{}, errVersion
+	}
+	return record, nil
+}
+
+// Recorded reports whether a workload's record has an entry for the named patch.
+func Recorded(w *workload.Workload, patch string) bool {
+	record, _ := RecordOf(w)
+	_, found := record.Patches[patch]
+	return found
+}
+
+// with returns the record with one patch's entry replaced, or with nil, dropped.
+func (r Record) with(patch string, entry *Entry) Record {
+	patches := map[string]Entry{}
+	maps.Copy(patches, r.Patches)
+	if delete(patches, patch); entry != nil {
+		patches[patch] = *entry
+	}
+	return Record{Version: recordVersion, Patches: patches, Left: r.Left}
+}
+
+// String is the annotation's value, which is empty once no patch is left.
+func (r Record) String() string {
+	if len(r.Patches) == 0 {
+		return ""
+	}
+	text, _ := json.Marshal(r) //nolint:errchkjson // API types always encode.
+	if len(text) > rollout.MaxRecordBytes {
+		text, _ = json.Marshal(r.abridged()) //nolint:errchkjson // Likewise.
+	}
+	return string(text)
+}
+
+// holding returns the entry with another set, and what that no longer has added to Earlier.
+func (e Entry) holding(set Set) Entry {
+	e.Earlier = Set{
+		Volumes: retire(e.Earlier.Volumes, e.Volumes, set.Volumes),
+		Mounts:  retire(e.Earlier.Mounts, e.Mounts, set.Mounts),
+	}
+	e.Set = set
+	return e
+}
+
+func retire[T any](earlier, was, is []T) []T {
+	all := slices.DeleteFunc(slices.Concat(earlier, was), func(item T) bool { return has(is, item) })
+	return all[max(0, len(all)-maxEarlier):]
+}
+
+func (r *Rollout) progress() *rollout.Progress {
+	if r == nil {
+		return nil
+	}
+	return &r.Progress
+}

@@ -1,0 +1,84 @@
+package volume_test
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
+)
+
+// goldenAbridged is version 2 as it was released. Every later release must take it as it is.
+const goldenAbridged = `{"v":2,"patches":{"big":{"volumes":[{"name":"big","configMap":{"name":"big","optional":true}}],"mounts":[{"container":"main","name":"big","mountPath":"/big"}]}}}`
+
+func withItems(count int, mountPath string) *v1alpha1.VolumePatch {
+	source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "big"}, Optional: new(true)}
+	for i := range count {
+		source.Items = append(source.Items, corev1.KeyToPath{Key: fmt.Sprint("key-", i), Path: fmt.Sprint("file-", i)})
+	}
+	return &v1alpha1.VolumePatch{ObjectMeta: metav1.ObjectMeta{Name: "big"}, Spec: v1alpha1.VolumePatchSpec{
+		Volumes: []corev1.Volume{{Name: "big", VolumeSource: corev1.VolumeSource{ConfigMap: source}}},
+		Mounts:  []v1alpha1.Mount{{Name: "big", MountPath: mountPath}},
+	}}
+}
+
+func TestAnAbridgedRecordFollowsEditsAndComesOff(t *testing.T) {
+	c := newCluster(NewWithT(t), corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}}, 0)
+	for _, count := range []int{1450, 1449, 3, 1450} {
+		c.step(withItems(count, "/big")) // A record that has shrunk takes a second write to return to version 1.
+		c.Expect(c.settle(withItems(count, "/big")).Reason).To(Equal(v1alpha1.ReasonApplied))
+		c.Expect(c.deployment.Spec.Template.Spec.Volumes).To(ConsistOf(HaveField("ConfigMap.Items", HaveLen(count))))
+		c.Expect(len(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation])).To(BeNumerically("<", rollout.MaxRecordBytes))
+	}
+	c.settle(&v1alpha1.VolumePatch{ObjectMeta: metav1.ObjectMeta{Name: "big", DeletionTimestamp: &metav1.Time{}}})
+	c.Expect(c.deployment.Spec.Template.Spec.Volumes).To(BeEmpty())
+	c.Expect(c.deployment.Annotations).To(BeEmpty())
+}
+
+func TestAnAbridgedRecordRollsBackOnlyToItemsThatItKnows(t *testing.T) {
+	for want, edited := range map[string]*v1alpha1.VolumePatch{"RolledBack": withItems(1450, "/moved"), "RolloutFailed": withItems(1449, "/big")} {
+		c := newCluster(NewWithT(t), corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}}, 1)
+		c.step(withItems(1450, "/big"))
+		c.step(withItems(1450, "/big"))
+		c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(goldenAbridged))
+		c.step(edited)
+		c.deployment.Status.Replicas = 2
+		c.step(edited)
+		c.now = c.now.Add(time.Hour)
+		c.step(edited)
+		step, _ := c.step(edited)
+		c.Expect(step.Reason).To(Equal(want))
+		c.Expect(len(c.deployment.Spec.Template.Spec.Volumes[0].ConfigMap.Items)).To(BeNumerically(">=", 1449))
+	}
+}
+
+func TestAHashOfALaterVersionRetriesNothing(t *testing.T) {
+	c := newCluster(NewWithT(t), corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}}, 0)
+	c.deployment.Annotations = map[string]string{v1alpha1.VolumeRecordAnnotation: `{"v":1,"patches":{"big":{"rolledBack":{"spec":"2:abc","cause":""}}}}`}
+	step, wrote := c.step(withItems(1, "/big"))
+	c.Expect(wrote).To(BeFalse())
+	c.Expect(step.Reason).To(Equal(v1alpha1.ReasonRolledBack))
+}
+
+// A field that this test does not know would silently be left out of the stored hashes or, in a Target or a Mount,
+// change them. hash.go says how to add one.
+func TestEveryFieldOfTheSpecHasItsPlaceInTheHashes(t *testing.T) {
+	var fields []string
+	for _, part := range []reflect.Type{
+		reflect.TypeFor[v1alpha1.VolumePatchSpec](), reflect.TypeFor[v1alpha1.VolumeRollout](), reflect.TypeFor[v1alpha1.Target](), reflect.TypeFor[v1alpha1.Mount](),
+	} {
+		for _, field := range reflect.VisibleFields(part) {
+			fields = append(fields, field.Name)
+		}
+	}
+	NewWithT(t).Expect(strings.Join(fields, " ")).To(Equal("Targets Volumes Mounts DeletionPolicy Rollout Controls Suspend DryRun " +
+		"Pacing MaxConcurrent Timeout OnDelete OnFailure Kind Name Selector " +
+		"Name MountPath Containers ReadOnly RecursiveReadOnly SubPath SubPathExpr MountPropagation BindMountOptions"))
+}

@@ -1,0 +1,75 @@
+package volume
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
+)
+
+// allowRollback notes what a rollout, which may be nil, returns to if it fails.
+func (e *evaluation) allowRollback(r *Rollout, m *merger) {
+	if r == nil {
+		return
+	}
+	r.Change, r.Template, r.Previous = e.change, templateOf(e.Workload, m.next, m.want), &m.had
+	if unfinished := e.entry.Rollout; unfinished != nil && unfinished.Previous != nil {
+		r.Previous = unfinished.Previous // What it has now never worked either.
+	}
+}
+
+// templateOf identifies a pod template in a way that the defaulting of our own volumes does not change.
+func templateOf(w *workload.Workload, storage *workload.Storage, ours Set) string {
+	parts := []string{w.Frame}
+	for _, volume := range storage.Volumes {
+		if named(ours.Volumes, volume.Name) != nil {
+			volume = corev1.Volume{Name: volume.Name}
+		}
+		parts = append(parts, workload.Hash(volume))
+	}
+	for _, c := range storage.Containers {
+		for _, mount := range c.Mounts {
+			parts = append(parts, workload.Hash(Mount{Container: c.Name, VolumeMount: mount}))
+		}
+	}
+	return workload.Hash(parts)
+}
+
+// rollBack plans the undoing of a rollout that failed, if it was ours alone. It waits for no slot.
+func (e *evaluation) rollBack() bool {
+	w, failed := e.Workload, e.entry.Rollout
+	if !e.wanted || e.Limits.OnFailure != v1alpha1.FailureRollback || failed == nil || !failed.Failed() || failed.Previous == nil ||
+		failed.Template != templateOf(w, &w.Storage, e.entry.Set) {
+		return false
+	}
+	m, problem := merge(&w.Storage, e.record, e.name, *failed.Previous)
+	if problem != nil {
+		return false
+	}
+	entry := e.entry.holding(m.want)
+	if entry.Rollout = e.begin(); entry.Rollout != nil {
+		entry.Rollout.Spared = failed.Stale // Those that were never replaced are right again.
+	}
+	// If the spec has moved on since, it still gets its try.
+	if sameHash(failed.Change, e.change) {
+		entry.RolledBack = &RolledBack{Spec: e.revision, Cause: failed.Failure}
+	}
+	e.step.Remove = nil
+	e.step.Outcome = outcome.Reconciling.Because(v1alpha1.ReasonRolling, "about to roll back: "+failed.Failure)
+	e.step.Write = &rollout.Write{Edit: e.edit(&entry, m), Event: &rollout.Event{
+		Reason: v1alpha1.ReasonRolledBack, Note: "rolled back " + describe(e.entry.Set) + ": " + failed.Failure, Warning: true,
+	}}
+	return true
+}
+
+// rolledBack reports a workload that this very spec has failed on.
+func (e *evaluation) rolledBack() {
+	message := "it was rolled back, since its rollout failed: " + e.entry.RolledBack.Cause + "; change the VolumePatch's spec to try again"
+	if e.step.Reason != "" {
+		message += "; the rollback: " + e.step.Message
+	}
+	e.step.Outcome = outcome.Stalled.Because(v1alpha1.ReasonRolledBack, message)
+	e.step.Broken = []string{e.revision}
+}

@@ -1,0 +1,65 @@
+package stakater_test
+
+import (
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"github.com/spf13/pflag"
+	"go.uber.org/zap/zapcore"
+
+	"upkeep.dev/upkeep/controllers/internal/stakater"
+)
+
+func parse(args string, environment map[string]string) (*stakater.Settings, error) {
+	var flags stakater.Flags
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	set.Usage = func() {}
+	flags.Bind(set)
+	if err := set.Parse(strings.Fields(args)); err != nil {
+		return nil, err
+	}
+	return flags.Settings(nil, func(name string) string { return environment[name] })
+}
+
+func TestEachOfReloadersFlagsTurnsCompatibilityOn(t *testing.T) {
+	g := NewWithT(t)
+	g.Expect(parse("", map[string]string{"KUBERNETES_NAMESPACE": "a"})).To(BeNil())
+	needless := []string{
+		"--reload-strategy=annotations", "--sync-after-restart", "--pause-deployment-time-annotation=a", "--ignored-workload-types=jobs,cronjobs", "--pprof-addr=:1",
+	}
+	for _, args := range needless {
+		g.Expect(parse(args, nil)).To(HaveField("Notes", ConsistOf(HavePrefix(strings.Split(args, "=")[0]+" is needless"))))
+	}
+	working := []string{
+		"--reloader-compat", "--auto-reload-all", "--reload-on-create true", "--reload-on-delete=true", "--resources-to-ignore=configMaps",
+		"--namespaces-to-ignore=a,b", "--namespace-selector=a:b,c:*,!d", "--resource-label-selector=a=*", "--is-Argo-Rollouts=true",
+		"--enable-csi-integration", "--enable-ha", "--webhook-url=http://127.0.0.1:1", "--log-format=JSON", "--log-level=trace", "--enable-pprof",
+	}
+	for name := range strings.FieldsSeq("auto auto-search search-match ignore configmap configmap-auto secret secret-auto pause-deployment") {
+		working = append(working, "--"+name+"-annotation=a")
+	}
+	for _, args := range working {
+		g.Expect(parse(args, nil)).To(HaveField("Notes", BeEmpty()), args)
+	}
+}
+
+func TestFlagsReachTheProcess(t *testing.T) {
+	g := NewWithT(t)
+	settings, err := parse("--enable-ha --enable-pprof --log-level=warning --log-format=", map[string]string{"KUBERNETES_NAMESPACE": "shop"})
+	g.Expect(err).NotTo(HaveOccurred())
+	settings.Options = nil
+	g.Expect(*settings).To(Equal(stakater.Settings{
+		Namespaces: []string{"shop"}, LeaderElect: true, PprofAddress: ":6060", LogLevel: new(zapcore.WarnLevel), LogAsText: new(true),
+	}))
+}
+
+func TestBadValuesNameTheirFlag(t *testing.T) {
+	for _, args := range []string{
+		"--reload-strategy=both", "--resources-to-ignore=pods", "--ignored-workload-types=pods", "--namespace-selector=a((", "--reload-on-create=yes",
+		"--resource-label-selector=(", "--webhook-url=nowhere", "--log-level=loud", "--log-format=xml", "--reloader-run-jobs",
+	} {
+		_, err := parse(args, nil)
+		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(strings.Split(args, "=")[0])))
+	}
+}
