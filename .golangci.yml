@@ -42,6 +42,32 @@ linters:
           deny:
             - pkg: upkeep.dev/upkeep/controllers
               desc: tests check the controllers from outside
+        # Imports run downwards: the controllers, cluster, engine, report, plan, model.
+        model:
+          files: ["**/internal/model/**"]
+          deny:
+            - {pkg: upkeep.dev/upkeep/controllers/internal/plan, desc: the model is below the planners}
+        planners:
+          files: ["**/internal/model/**", "**/internal/plan/**"]
+          deny:
+            - {pkg: upkeep.dev/upkeep/controllers/internal/report, desc: planners return outcomes}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: planners are pure}
+        below-the-engine:
+          files: ["**/internal/model/**", "**/internal/plan/**", "**/internal/report/**"]
+          deny:
+            - {pkg: upkeep.dev/upkeep/controllers/internal/engine, desc: the engine calls these}
+        no-clients:
+          files: ["**/internal/model/**", "**/internal/plan/**", "**/internal/report/**", "**/internal/engine/**", "**/internal/stakater/**"]
+          deny:
+            - {pkg: upkeep.dev/upkeep/controllers/internal/cluster, desc: take an interface}
+            - {pkg: sigs.k8s.io/controller-runtime/pkg/client, desc: only internal/cluster has clients}
+            - {pkg: k8s.io/client-go/kubernetes, desc: only internal/cluster has clients}
+            - {pkg: k8s.io/client-go/dynamic, desc: only internal/cluster has clients}
+            - {pkg: k8s.io/client-go/rest, desc: only internal/cluster has clients}
+        reloader-at-the-edge:
+          files: ["**/controllers/internal/**", "!**/internal/stakater/**"]
+          deny:
+            - {pkg: upkeep.dev/upkeep/controllers/internal/stakater, desc: only the controllers know of Reloader}
     funlen:
       lines: 70
       statements: 45

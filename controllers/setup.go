@@ -104,7 +104,7 @@ func share(mgr manager.Manager, options Options, declared []workload.Kind) (clus
 		synced.Store(true)
 		return nil
 	}
-	return shared, errors.Join(err, mgr.Add(shared.State), mgr.AddReadyzCheck("inventory", ready))
+	return shared, errors.Join(err, mgr.Add(shared.State), mgr.AddReadyzCheck("caches", ready))
 }
 
 // cacheOptions are for the manager's own cache, which serves only WatchAdmission and the caller's controllers.

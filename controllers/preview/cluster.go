@@ -4,19 +4,17 @@ package preview
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
@@ -47,8 +45,6 @@ type Cluster struct {
 	assumed map[workload.Key]*unstructured.Unstructured
 	// secretsErr says why the view has no Secrets. Those who may only view a namespace cannot list them.
 	secretsErr error
-	// refusals counts the other lists that were forbidden.
-	refusals int
 }
 
 // Load reads the cluster.
@@ -108,30 +104,27 @@ func (c *Cluster) warnf(format string, args ...any) {
 	}
 }
 
-// each visits the objects of a kind in the namespaces. It skips a kind that is
-// not installed, and with a warning, one that the caller may not list.
-func each[O client.Object](ctx context.Context, c *Cluster, list client.ObjectList, visit func(O)) error {
+// each visits the objects of a resource in the namespaces, whole.
+func (c *Cluster) each(ctx context.Context, resource schema.GroupResource, visit func(client.Object)) (err error) {
 	namespaces := c.options.Namespaces
-	if _, clusterScoped := list.(*v1alpha1.ClusterReloadPolicyList); clusterScoped || len(namespaces) == 0 {
+	if resource == kinds.ClusterReloadPolicies || len(namespaces) == 0 {
 		namespaces = []string{metav1.NamespaceAll}
 	}
 	for _, namespace := range namespaces {
-		page, _ := list.DeepCopyObject().(client.ObjectList)
-		err := c.client.List(ctx, page, client.InNamespace(namespace))
-		if err == nil {
-			err = meta.EachListItem(page, func(item runtime.Object) error {
-				if object, ok := item.(O); ok {
-					visit(object)
-				}
-				return nil
-			})
-		}
-		if apierrors.IsForbidden(err) {
-			c.refusals++
-			c.warnf("left out of account: %v", err)
-		} else if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
-			return err
-		}
+		err = errors.Join(err, c.optional(c.state.Each(ctx, state.Query{Resource: resource, Namespace: namespace}, func(o client.Object) bool {
+			visit(o)
+			return true
+		})))
+	}
+	return err
+}
+
+// optional forgives a kind that is not installed, and with a warning, one that the caller may not list.
+func (c *Cluster) optional(err error) error {
+	if apierrors.IsForbidden(err) {
+		c.warnf("left out of account: %v", err)
+	} else if !errors.Is(err, kinds.ErrNotServed) {
+		return err
 	}
 	return nil
 }

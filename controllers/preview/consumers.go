@@ -9,9 +9,11 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
@@ -77,24 +79,20 @@ func (c *Cluster) consumers(ctx context.Context) (all []*consumer, pods []*corev
 		}
 		all = append(all, u)
 	}
-	alone := func(group, kind string, object metav1.Object, spec *corev1.PodSpec) {
-		if metav1.GetControllerOfNoCopy(object) == nil {
-			ref := outcome.Ref{Group: group, Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+	visit := func(object client.Object) {
+		var spec *corev1.PodSpec
+		if job, ok := object.(*batchv1.Job); ok && job.Status.CompletionTime == nil {
+			spec = &job.Spec.Template.Spec
+		}
+		if pod, ok := object.(*corev1.Pod); ok && pod.DeletionTimestamp == nil && !workload.Finished(pod) {
+			pods, spec = append(pods, pod), &pod.Spec
+		}
+		if kind := object.GetObjectKind().GroupVersionKind(); spec != nil && metav1.GetControllerOfNoCopy(object) == nil {
+			ref := outcome.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 			all = append(all, &consumer{ref: ref, uses: refs.Of(spec)})
 		}
 	}
-	err = errors.Join(
-		each(ctx, c, &corev1.PodList{}, func(pod *corev1.Pod) {
-			if pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
-				pods = append(pods, pod)
-				alone("", "Pod", pod, &pod.Spec)
-			}
-		}),
-		each(ctx, c, &batchv1.JobList{}, func(job *batchv1.Job) {
-			if job.Status.CompletionTime == nil {
-				alone(batchv1.GroupName, "Job", job, &job.Spec.Template.Spec)
-			}
-		}))
+	err = errors.Join(c.each(ctx, kinds.Pods, visit), c.each(ctx, workload.Jobs, visit))
 	slices.SortFunc(all, func(a, b *consumer) int { return a.ref.Compare(b.ref) })
 	return all, pods, err
 }

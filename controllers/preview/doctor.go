@@ -9,10 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
@@ -29,8 +30,6 @@ const (
 type examination struct {
 	*Cluster
 	findings []v1alpha1.ObjectStatus
-	// present holds the objects of the kinds that the view lacks.
-	present map[outcome.Ref]bool
 }
 
 func (e *examination) findf(ref outcome.Ref, reason, format string, args ...any) {
@@ -46,6 +45,9 @@ func (c *Cluster) Doctor(ctx context.Context, objects []*unstructured.Unstructur
 		c.warnf("you may not list Secrets, so references to them are not checked")
 	}
 	drafts, err := c.draftAll(ctx, objects)
+	for _, resource := range []schema.GroupResource{corev1.Resource("serviceaccounts"), corev1.Resource("services")} {
+		err = errors.Join(err, c.optional(c.state.Load(ctx, resource)))
+	}
 	if err == nil {
 		_, err = c.assumeNew(drafts)
 	}
@@ -56,14 +58,7 @@ func (c *Cluster) Doctor(ctx context.Context, objects []*unstructured.Unstructur
 	if err != nil {
 		return nil, err
 	}
-	e := &examination{Cluster: c, present: map[outcome.Ref]bool{}}
-	for _, d := range drafts {
-		e.present[outcome.Ref{Kind: d.GetKind(), Namespace: d.GetNamespace(), Name: d.GetName()}] = true
-	}
-	err = errors.Join(e.take(ctx, "ServiceAccount", &corev1.ServiceAccountList{}), e.take(ctx, "Service", &corev1.ServiceList{}))
-	if err != nil {
-		return nil, err
-	}
+	e := &examination{Cluster: c}
 	for _, u := range consumers {
 		if u.workload != nil {
 			e.overlaps(u.workload)
@@ -84,24 +79,11 @@ func (c *Cluster) Doctor(ctx context.Context, objects []*unstructured.Unstructur
 	return e.findings, err
 }
 
-// take notes which objects of a kind exist, and under the bare kind, that this is known.
-func (e *examination) take(ctx context.Context, kind string, list client.ObjectList) error {
-	refusals := e.refusals
-	err := each(ctx, e.Cluster, list, func(o client.Object) {
-		e.present[outcome.Ref{Kind: kind, Namespace: o.GetNamespace(), Name: o.GetName()}] = true
-	})
-	e.present[outcome.Ref{Kind: kind}] = e.refusals == refusals
-	return err
-}
-
 // missing reports whether an object is known not to exist.
 func (e *examination) missing(namespace string, object refs.Object) bool {
-	if e.knows(object) {
-		return e.state.Source(namespace, object) == nil
-	}
+	kind, err := kinds.Parse(string(object.Kind))
 	automatic := object == refs.Object{Kind: refs.ServiceAccount, Name: "default"}
-	return !automatic && e.present[outcome.Ref{Kind: string(object.Kind)}] &&
-		!e.present[outcome.Ref{Kind: string(object.Kind), Namespace: namespace, Name: object.Name}]
+	return err == nil && !automatic && e.state.Err(kind.Resource(), namespace) == nil && e.state.Get(kind.Resource(), namespace, object.Name) == nil
 }
 
 func (e *examination) overlaps(w *workload.Workload) {

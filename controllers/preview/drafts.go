@@ -120,8 +120,8 @@ func (c *Cluster) typed(object *unstructured.Unstructured) (client.Object, error
 	return typed, nil
 }
 
-// assumeNew adds the drafted workloads and sources that do not exist yet to
-// the view, and returns the ConfigMaps and Secrets that do.
+// assumeNew adds to the view the drafted workloads, and what they may refer to, that do not exist yet.
+// It returns the ConfigMaps and Secrets that do.
 func (c *Cluster) assumeNew(drafts []draft) (edits []client.Object, err error) {
 	for _, d := range drafts {
 		if c.isWorkload(d) && d.live == nil {
@@ -129,7 +129,7 @@ func (c *Cluster) assumeNew(drafts []draft) (edits []client.Object, err error) {
 				return nil, err
 			}
 		}
-		if d.resource.Group != "" || !isSource(d.GetKind()) && d.GetKind() != string(refs.Claim) {
+		if !slices.Contains([]string{"configmaps", "secrets", "persistentvolumeclaims", "serviceaccounts", "services"}, d.resource.String()) {
 			continue
 		}
 		switch source, err := c.typed(d.Unstructured); {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -135,18 +134,15 @@ func (c *Cluster) explainSource(ctx context.Context, namespace string, object re
 }
 
 // eachBystander visits what names sources but runs no pods: Ingresses, ServiceAccounts and rollback history.
-func (c *Cluster) eachBystander(ctx context.Context, visit func(namespace string, user *prune.User)) error {
-	tell := func(group, kind string, o client.Object) {
-		visit(o.GetNamespace(), prune.NewUser(schema.GroupKind{Group: group, Kind: kind}, o))
-	}
-	return errors.Join(
-		each(ctx, c, &networkingv1.IngressList{}, func(o client.Object) { tell(networkingv1.GroupName, "Ingress", o) }),
-		each(ctx, c, &corev1.ServiceAccountList{}, func(o client.Object) { tell("", "ServiceAccount", o) }),
-		each(ctx, c, &appsv1.ReplicaSetList{}, func(o *appsv1.ReplicaSet) {
-			if len(o.OwnerReferences) > 0 && o.Spec.Replicas != nil && *o.Spec.Replicas == 0 {
-				tell(appsv1.GroupName, "ReplicaSet", o)
+func (c *Cluster) eachBystander(ctx context.Context, visit func(namespace string, user *prune.User)) (err error) {
+	for _, resource := range []schema.GroupResource{networkingv1.Resource("ingresses"), corev1.Resource("serviceaccounts"), workload.ReplicaSets} {
+		err = errors.Join(err, c.each(ctx, resource, func(object client.Object) {
+			if o := c.state.Project(resource, object); resource != workload.ReplicaSets || o.User.IsHistory() {
+				visit(o.Namespace, o.User)
 			}
 		}))
+	}
+	return err
 }
 
 // knows reports whether the view would have the object if it existed.

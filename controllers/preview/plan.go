@@ -7,10 +7,12 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 )
 
 const (
@@ -150,6 +152,8 @@ func (c *Cluster) reloadPolicies(
 	for _, policy := range drafted {
 		add(policy)
 	}
-	err = errors.Join(each(ctx, c, &v1alpha1.ReloadPolicyList{}, add), each(ctx, c, &v1alpha1.ClusterReloadPolicyList{}, add))
+	for _, resource := range []schema.GroupResource{kinds.ReloadPolicies, kinds.ClusterReloadPolicies} {
+		err = errors.Join(err, c.each(ctx, resource, func(live client.Object) { add(c.state.Project(resource, live).Policy.Object) }))
+	}
 	return local, cluster, err
 }

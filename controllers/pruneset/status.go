@@ -79,7 +79,7 @@ func (p *pass) announce(ctx context.Context, deleted []*prune.Member) {
 	}
 	var names []string
 	for _, o := range deleted {
-		report.Deletions.Inc(reference)
+		report.Count(reference, v1alpha1.ReasonDeleted)
 		names = append(names, o.Ref.String())
 		if len(deleted) <= maxEvents {
 			p.Reporter.Event(reference, p.related(ctx, o), false, v1alpha1.ReasonDeleted, fmt.Sprintf("Deleted %s (version %q); %s", o.Ref, o.Version, undo))

@@ -99,7 +99,7 @@ func (a *annotated) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.
 	}
 	all := policiesReaching(a.State, name.Namespace)
 	rivals := contenders(all, nil)
-	a.engine.Run(ctx, &engine.Policy[reload.Memo]{
+	return reconcile.Result{}, a.engine.Run(ctx, &engine.Policy[reload.Memo]{
 		Ref: name, Version: versionOf(all), Limits: stakater.Limits,
 		Covers: func(w *workload.Workload) (int, bool) { return 0, a.options.Concerns(w) },
 		Watches: func(w *workload.Workload, src *config.Source) bool {
@@ -125,7 +125,6 @@ func (a *annotated) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.
 		OnEvent:   a.events.Acted,
 		OnOutcome: func(w *workload.Workload, o outcome.Outcome) { a.events.Held(w, o, a.translate(w).Rules) },
 	})
-	return reconcile.Result{}, nil
 }
 
 // triggeringWriter calls the webhook, or runs the Job, that stands in for a restart. That is done before it is

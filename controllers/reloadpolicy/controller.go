@@ -88,9 +88,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile
 	if err != nil {
 		return r.withoutKey(ctx, all[at], err)
 	}
-	policy, status := all[at].forEngine(r.Shared, all, key)
-	r.engine.Run(ctx, policy)
-	return reconcile.Result{}, r.engine.Report(ctx, policy, status)
+	return reconcile.Result{}, r.engine.Run(ctx, all[at].forEngine(r.Shared, all, key))
 }
 
 // withoutKey reports why nothing can be done, and leaves the engine out of it.

@@ -19,7 +19,6 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
-	"upkeep.dev/upkeep/controllers/internal/report"
 )
 
 const (
@@ -99,55 +98,29 @@ func contenders(all []*policy, asking *policy) []*reload.Contender {
 	return found
 }
 
-// rules checks what the CRD's schema cannot.
-func (p *policy) rules() (*reload.Rules, error) {
-	if p.invalid != nil {
-		return nil, p.invalid
-	}
-	return reload.Compile(p.Policy.Kind, p, p.spec)
-}
-
 // forEngine gives a policy its planner. One that is wrong still governs, so that no other acts in its place.
-func (p *policy) forEngine(shared cluster.Shared, all []*policy, key reload.DigestKey) (*engine.Policy[reload.Memo], engine.Status) {
-	object, namespaceLabels := report.Policy(p.Policy.Kind, p), shared.State.NamespaceLabels
-	status := shared.StatusOf(p.Policy.Kind, p, p.status)
-	status.Targets, status.Done = p.Targets, outcome.Done.Because(v1alpha1.ReasonUpToDate, "all pods have the current config")
-	result := &engine.Policy[reload.Memo]{
-		Ref: p.Policy, Version: versionOf(all), Controls: p.spec.Controls,
-		Request: p.GetAnnotations()[v1alpha1.RequestedAtAnnotation], HandledRequest: p.status.LastHandledRequest,
-		Resumed: p.status.ObservedGeneration == p.GetGeneration(), Current: shared.IsCurrent(p.Policy.Kind, p),
-		Covers: func(w *workload.Workload) (int, bool) {
-			match, ok := p.Match(w, namespaceLabels)
-			return match.Rank, ok
-		},
-		OnEvent: func(w *workload.Workload, event rollout.Event) {
-			if event.Reason == v1alpha1.ReasonRestarted {
-				report.Restarts.Inc(object)
-			}
-			shared.Reporter.Event(object, w.Reference(), event.Warning, event.Reason, event.About(w))
-		},
+func (p *policy) forEngine(shared cluster.Shared, all []*policy, key reload.DigestKey) *engine.Policy[reload.Memo] {
+	result, namespaceLabels := cluster.ForEngine[reload.Memo](shared, p.Policy.Kind, p, p.status), shared.State.NamespaceLabels
+	result.Version, result.Controls, result.Targets = versionOf(all), p.spec.Controls, p.Targets
+	result.Overall = outcome.Done.Because(v1alpha1.ReasonUpToDate, "all pods have the current config")
+	result.Covers = func(w *workload.Workload) (int, bool) {
+		match, ok := p.Match(w, namespaceLabels)
+		return match.Rank, ok
 	}
-	rules, err := p.rules()
-	result.Watches = func(_ *workload.Workload, src *config.Source) bool {
-		return rules != nil && rules.Sources.Includes(src)
+	rules, err := reload.Compile(p.Policy.Kind, p, p.spec)
+	if result.Invalid = cmp.Or(p.invalid, err); result.Invalid != nil {
+		return result
 	}
-	if err != nil {
-		status.Problem = new(outcome.Stalled.Because(v1alpha1.ReasonInvalidSpec, err.Error()))
-		result.Plan = func(rollout.View, *reload.Memo) rollout.Step {
-			return rollout.Step{Outcome: outcome.Held.Because(v1alpha1.ReasonInvalidSpec, "restarts are held until the policy is corrected")}
-		}
-		return result, status
-	}
-
 	planner, rivals := &reload.Planner{Rules: rules, Key: key, Catalog: shared.State}, contenders(all, p)
 	result.Limits = rules.Limits
+	result.Watches = func(_ *workload.Workload, src *config.Source) bool { return rules.Sources.Includes(src) }
 	result.Plan = func(view rollout.View, memo *reload.Memo) rollout.Step {
 		if governor := reload.Governor(view.Workload, rivals, namespaceLabels); governor != nil && governor != &p.Contender {
 			return superseded(governor, memo)
 		}
 		return planner.Plan(view, memo)
 	}
-	return result, status
+	return result
 }
 
 func superseded(governor *reload.Contender, memo *reload.Memo) rollout.Step {

@@ -53,8 +53,8 @@ func NewPreviewer(
 func (p *Previewer) Preview(ctx context.Context) (map[outcome.Ref]engine.Forecast, error) {
 	forecasts := map[outcome.Ref]engine.Forecast{}
 	for _, each := range p.policies {
-		policy, status := each.forEngine(p.shared, p.policies, p.key)
-		forecast, err := engine.Preview(ctx, p.shared.State, policy, status, p.memos[each.Policy], p.shared.Clock.Now())
+		policy := each.forEngine(p.shared, p.policies, p.key)
+		forecast, err := engine.Preview(ctx, p.shared.State, policy, p.memos[each.Policy], p.shared.Clock.Now())
 		if err != nil {
 			return nil, err
 		}

@@ -14,7 +14,6 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
-	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 	"upkeep.dev/upkeep/controllers/internal/plan/volume"
 	"upkeep.dev/upkeep/controllers/internal/report"
 )
@@ -54,39 +53,21 @@ func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile
 		// Nothing is added until it is sure to come off again. The watch brings the patch back.
 		return reconcile.Result{}, r.setFinalizer(ctx, patch, true)
 	}
-	policy, status := forEngine(r.Shared, patch)
-	if invalid := stored.Policy.Invalid; invalid != nil {
-		status.Problem = new(outcome.Stalled.Because(v1alpha1.ReasonInvalidSpec, invalid.Error()))
-		policy.Plan = func(rollout.View, *volume.Memo) rollout.Step {
-			return rollout.Step{Outcome: outcome.Held.Because(v1alpha1.ReasonInvalidSpec, "it is left as it is until the patch is corrected")}
-		}
-	}
-	r.engine.Run(ctx, policy)
-	return reconcile.Result{}, r.engine.Report(ctx, policy, status)
+	policy := forEngine(r.Shared, patch)
+	policy.Invalid = stored.Policy.Invalid
+	return reconcile.Result{}, r.engine.Run(ctx, policy)
 }
 
-func forEngine(shared cluster.Shared, patch *v1alpha1.VolumePatch) (*engine.Policy[volume.Memo], engine.Status) {
-	object, planner := report.Policy(kind, patch), volume.NewPlanner(patch, shared.State.WorkloadKinds, shared.State)
-	status := shared.StatusOf(kind, patch, &patch.Status)
-	status.Targets, status.Done = planner.Targets, outcome.Done.Because(v1alpha1.ReasonApplied, "all targets have the volumes")
-	return &engine.Policy[volume.Memo]{
-		Ref:     outcome.Ref{Group: v1alpha1.GroupVersion.Group, Kind: kind, Namespace: patch.Namespace, Name: patch.Name},
-		Version: fmt.Sprint(patch.UID, "/", patch.Generation), // Deleting it is a new generation too.
-		Request: patch.Annotations[v1alpha1.RequestedAtAnnotation], HandledRequest: patch.Status.LastHandledRequest,
-		Controls: patch.Spec.Controls, Limits: planner.Limits,
-		Covers: planner.Covers, Watches: planner.Watches, Plan: planner.Plan, Current: shared.IsCurrent(kind, patch),
-		OnEvent: func(w *workload.Workload, event rollout.Event) {
-			switch event.Reason {
-			case v1alpha1.ReasonPatched, v1alpha1.ReasonUnpatched, v1alpha1.ReasonRolledBack:
-				report.Patches.Inc(object)
-			}
-			shared.Reporter.Event(object, w.Reference(), event.Warning, event.Reason, event.About(w))
-		},
-	}, status
+func forEngine(shared cluster.Shared, patch *v1alpha1.VolumePatch) *engine.Policy[volume.Memo] {
+	p := cluster.ForEngine[volume.Memo](shared, kind, patch, &patch.Status)
+	planner := volume.NewPlanner(patch, shared.State.WorkloadKinds, shared.State)
+	p.Version = fmt.Sprint(patch.UID, "/", patch.Generation) // Deleting it is a new generation too.
+	p.Controls, p.Overall = patch.Spec.Controls, outcome.Done.Because(v1alpha1.ReasonApplied, "all targets have the volumes")
+	p.Targets, p.Limits, p.Covers, p.Watches, p.Plan = planner.Targets, planner.Limits, planner.Covers, planner.Watches, planner.Plan
+	return p
 }
 
 // Preview says what the controller would do about a patch, before the API server's own checks.
 func Preview(ctx context.Context, shared cluster.Shared, patch *v1alpha1.VolumePatch) (engine.Forecast, error) {
-	policy, status := forEngine(shared, patch)
-	return engine.Preview(ctx, shared.State, policy, status, map[workload.Key]volume.Memo{}, shared.Clock.Now())
+	return engine.Preview(ctx, shared.State, forEngine(shared, patch), map[workload.Key]volume.Memo{}, shared.Clock.Now())
 }

@@ -47,15 +47,14 @@ func (r *reconciler) finalize(ctx context.Context, name outcome.Ref, patch *v1al
 		return reconcile.Result{}, r.setFinalizer(ctx, patch, false)
 	}
 
-	policy, status := forEngine(r.Shared, patch)
-	policy.Controls, status.Targets = v1alpha1.Controls{}, nil
-	status.Done = outcome.Reconciling.Because(v1alpha1.ReasonRolling, "taking the volumes off")
+	policy := forEngine(r.Shared, patch)
+	policy.Controls, policy.Targets = v1alpha1.Controls{}, nil
+	policy.Overall = outcome.Reconciling.Because(v1alpha1.ReasonRolling, "taking the volumes off")
 	unseen := r.unseenKind(patch.Namespace)
 	if unseen != nil && !errors.Is(unseen, state.ErrSyncing) {
-		status.Problem = new(outcome.Stalled.Becausef(v1alpha1.ReasonForbidden, "workloads that may have the volumes cannot be read: %v", unseen))
+		policy.Overall = outcome.Stalled.Becausef(v1alpha1.ReasonForbidden, "workloads that may have the volumes cannot be read: %v", unseen)
 	}
-	r.engine.Run(ctx, policy)
-	if err := r.engine.Report(ctx, policy, status); err != nil {
+	if err := r.engine.Run(ctx, policy); err != nil {
 		return reconcile.Result{}, err
 	}
 	if readable, _ := r.State.Readable(patch.Namespace); !readable || unseen != nil || !r.engine.Empty(name) {

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -21,6 +23,7 @@ type options struct {
 
 var suites = map[string]func(context.Context, options) error{
 	"reload": benchReload, "rollout": benchRollout, "prune": benchPrune, "volume": benchVolume,
+	"sets": benchSets, "history": benchHistory, "adopt": benchAdopt,
 }
 
 func main() {
@@ -34,7 +37,7 @@ func main() {
 		}
 		return nil
 	})
-	names := flag.String("suites", "reload,rollout,prune,volume", "what to measure")
+	names := flag.String("suites", "reload,rollout,prune,volume,sets,history,adopt", "what to measure")
 	limit := flag.Duration("timeout", 30*time.Minute, "when to give up")
 	flag.Parse()
 
@@ -50,7 +53,7 @@ func run(o options, names []string, limit time.Duration) error {
 	}
 	for _, name := range names {
 		if suites[name] == nil {
-			return fmt.Errorf("there is no suite %q; choose from reload, rollout, prune and volume", name)
+			return fmt.Errorf("there is no suite %q; choose from %v", name, slices.Sorted(maps.Keys(suites)))
 		}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -55,11 +55,9 @@ func withRig(ctx context.Context, options cluster.Options, use func(*rig) error)
 }
 
 // concurrently calls do for 0 to n-1.
-func concurrently(n int, do func(i int) error) error { return atOnce(parallel, n, do) }
-
-func atOnce(limit, n int, do func(i int) error) error {
+func concurrently(n int, do func(i int) error) error {
 	var group errgroup.Group
-	group.SetLimit(limit)
+	group.SetLimit(parallel)
 	for i := range n {
 		group.Go(func() error { return do(i) })
 	}

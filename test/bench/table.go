@@ -48,11 +48,3 @@ func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 func percentile(samples []time.Duration, p int) time.Duration {
 	return slices.Sorted(slices.Values(samples))[len(samples)*p/100]
 }
-
-func mean(samples []time.Duration) time.Duration {
-	var total time.Duration
-	for _, sample := range samples {
-		total += sample
-	}
-	return total / time.Duration(len(samples))
-}

@@ -2,7 +2,8 @@ package main
 
 import (
 	"context"
-	"slices"
+	"errors"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,73 +19,35 @@ const addScratch = `{"spec": {"template": {"spec": {
 	"volumes": [{"name": "scratch", "emptyDir": {}}],
 	"containers": [{"name": "app", "volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}]}]}}}}`
 
-// volumeRounds is how often each way is timed, since on a shared host one timing can be half the next.
-// It is a multiple of the number of ways, so that each goes first equally often.
-const volumeRounds = 15
-
-// way is one manner of giving a namespace's Deployments the volume.
-type way struct {
-	name string
-	// inFlight is how many direct patches are made at once. With none, a VolumePatch does the work.
-	inFlight int
-}
-
-// ways has a loop with as many requests in flight as the manager, and one with fewer in case that is faster.
-var ways = []way{{name: upkeep}, {"Direct patches, 16 at a time", 16}, {"64 at a time", 64}}
-
-// benchVolume gives like Deployments a volume by hand and by a VolumePatch, in rounds on a fresh control plane each.
+// benchVolume gives like Deployments a volume by hand and by a VolumePatch, each in a namespace of its own.
 func benchVolume(ctx context.Context, o options) error {
-	results := newTable("A volume for %d Deployments", o.workloads)
-	defer results.print()
-	timings := map[way][]time.Duration{}
-	for round := range volumeRounds {
-		err := withRig(ctx, cluster.Options{APIOnly: true}, func(r *rig) error {
-			for i := range ways {
-				if err := r.loadNamespace(ctx, meta("way", i).Name, o.workloads); err != nil {
-					return err
-				}
-			}
-			for i := range ways {
-				w := ways[(round+i)%len(ways)]
-				took, err := r.timeWay(ctx, w, meta("way", i).Name, o.workloads, results)
-				if err != nil {
-					return err
-				}
-				progress("round %d: %s: %.1f s", round+1, w.name, took.Seconds())
-				timings[w] = append(timings[w], took)
-			}
-			return nil
-		})
+	return withRig(ctx, cluster.Options{APIOnly: true}, func(r *rig) error {
+		results := newTable("A volume for %d Deployments", o.workloads)
+		defer results.print()
+		const row = "Until the last is patched, s"
+		if err := errors.Join(r.loadNamespace(ctx, "direct", o.workloads), r.loadNamespace(ctx, "patched", o.workloads)); err != nil {
+			return err
+		}
+		took, err := r.timePatches(ctx, "direct", o.workloads)
 		if err != nil {
 			return err
 		}
-	}
-	for _, w := range ways {
-		results.set(w.name, "Until the last is patched, mean, s", "%.2f", mean(timings[w]).Seconds())
-		results.set(w.name, "Median, s", "%.2f", percentile(timings[w], 50).Seconds())
-		results.set(w.name, "Fastest and slowest, s", "%.1f, %.1f", slices.Min(timings[w]).Seconds(), slices.Max(timings[w]).Seconds())
-	}
-	return nil
+		results.set(fmt.Sprintf("Direct patches, %d at a time", parallel), row, "%.1f", took.Seconds())
+
+		ours, err := r.startUpkeep(ctx)
+		if err != nil {
+			return err
+		}
+		patch := scratchPatch("patched")
+		if took, err = r.watcher.time(ctx, names("patched", 0, o.workloads), func() error { return r.client.Create(ctx, patch) }); err != nil {
+			return err
+		}
+		results.set(upkeep, row, "%.1f", took.Seconds())
+		return r.noteFootprint(ctx, results, ours, patch, &patch.Status)
+	})
 }
 
-func (r *rig) timeWay(ctx context.Context, w way, namespace string, n int, results *table) (time.Duration, error) {
-	if w.inFlight > 0 {
-		return r.timePatches(ctx, namespace, n, w.inFlight)
-	}
-	ours, err := r.startUpkeep(ctx)
-	if err != nil {
-		return 0, err
-	}
-	defer ours.Kill()
-	patch := scratchPatch(namespace)
-	took, err := r.watcher.time(ctx, names(namespace, 0, n), func() error { return r.client.Create(ctx, patch) })
-	if err != nil {
-		return 0, err
-	}
-	return took, r.noteFootprint(ctx, results, ours, patch, &patch.Status)
-}
-
-func (r *rig) timePatches(ctx context.Context, namespace string, n, inFlight int) (time.Duration, error) {
+func (r *rig) timePatches(ctx context.Context, namespace string, n int) (time.Duration, error) {
 	// As the manager's user, so that these requests too pay for the audit log. Its first one finds the API, untimed.
 	audited, err := r.Client()
 	if err != nil {
@@ -96,7 +59,7 @@ func (r *rig) timePatches(ctx context.Context, namespace string, n, inFlight int
 	}
 	patch := client.RawPatch(types.StrategicMergePatchType, []byte(addScratch))
 	return r.watcher.time(ctx, names(namespace, 0, n), func() error {
-		return atOnce(inFlight, n, func(i int) error { return audited.Patch(ctx, member(namespace, i), patch) })
+		return concurrently(n, func(i int) error { return audited.Patch(ctx, member(namespace, i), patch) })
 	})
 }
 

@@ -24,6 +24,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 	"upkeep.dev/upkeep/controllers/internal/report"
 )
 
@@ -147,18 +148,23 @@ func present[T any](items ...*T) []*T {
 	return slices.DeleteFunc(items, func(item *T) bool { return item == nil })
 }
 
-// IsCurrent returns the function that asks the API server whether a policy is still as it was read.
-func (s Shared) IsCurrent(kind string, policy metav1.Object) func(context.Context) (bool, error) {
-	query := state.Query{Resource: kinds.PolicyResource(kind), Namespace: policy.GetNamespace(), Name: policy.GetName(), Form: state.Metadata}
-	return func(ctx context.Context) (bool, error) {
-		live, err := s.State.Live(ctx, query)
-		return len(live) == 1 && live[0].UID == policy.GetUID() && live[0].Generation == policy.GetGeneration(), err
+// ForEngine returns what an engine needs of a policy of any kind. The caller adds what its planner gives.
+func ForEngine[Memo any](s Shared, kind string, policy metav1.Object, stored *v1alpha1.TargetsStatus) *engine.Policy[Memo] {
+	object := report.Policy(kind, policy)
+	return &engine.Policy[Memo]{
+		Ref:        outcome.Ref{Group: v1alpha1.GroupVersion.Group, Kind: kind, Namespace: object.Namespace, Name: object.Name},
+		Generation: policy.GetGeneration(), Request: policy.GetAnnotations()[v1alpha1.RequestedAtAnnotation], Status: *stored,
+		Current: func(ctx context.Context) (bool, error) {
+			query := state.Query{Resource: kinds.PolicyResource(kind), Namespace: object.Namespace, Name: object.Name, Form: state.Metadata}
+			live, err := s.State.Live(ctx, query)
+			return len(live) == 1 && live[0].UID == object.UID && live[0].Generation == policy.GetGeneration(), err
+		},
+		WriteStatus: func(ctx context.Context, status *v1alpha1.TargetsStatus) error {
+			return s.Reporter.WriteStatus(ctx, object.DeepCopy(), stored, status)
+		},
+		OnEvent: func(w *workload.Workload, event rollout.Event) {
+			report.Count(object, event.Reason)
+			s.Reporter.Event(object, w.Reference(), event.Warning, event.Reason, w.Ref().String()+": "+event.Note)
+		},
 	}
-}
-
-// StatusOf returns what an engine needs to replace a policy's status.
-func (s Shared) StatusOf(kind string, policy metav1.Object, stored *v1alpha1.TargetsStatus) engine.Status {
-	return engine.Status{Generation: policy.GetGeneration(), Stored: stored, Write: func(ctx context.Context, status *v1alpha1.TargetsStatus) error {
-		return s.Reporter.WriteStatus(ctx, report.Policy(kind, policy), stored, status)
-	}}
 }

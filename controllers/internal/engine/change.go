@@ -37,7 +37,7 @@ func (e *Engine[Memo]) Notice(change Change) (wake []outcome.Ref) {
 		var dirty []workload.Key
 		everywhere := change.Namespace == ""
 		for _, w := range change.candidates(everywhere, neighbours) {
-			if change.concerns(w, policy.Watches) && policy.covers(w) || change.isVague() {
+			if policy.concerns(&change, w) && policy.covers(w) || change.isVague() {
 				dirty = append(dirty, w.Key)
 			}
 		}
@@ -64,7 +64,9 @@ func (c *Change) candidates(everywhere bool, neighbours func() []*workload.Workl
 	return slices.Concat(c.Workloads, neighbours())
 }
 
-func (c *Change) concerns(w *workload.Workload, watches func(*workload.Workload, *config.Source) bool) bool {
+func (p *Policy[Memo]) concerns(c *Change, w *workload.Workload) bool {
 	return slices.ContainsFunc(c.Workloads, func(changed *workload.Workload) bool { return changed.Key == w.Key || changed.Overlaps(w) }) ||
-		slices.ContainsFunc(c.Sources, func(changed *config.Source) bool { return w.Names(changed.Object) || watches(w, changed) })
+		slices.ContainsFunc(c.Sources, func(changed *config.Source) bool {
+			return w.Names(changed.Object) || p.Invalid == nil && p.Watches(w, changed)
+		})
 }

@@ -1,7 +1,7 @@
 // Package engine runs a planner over a policy's workloads. ReloadPolicy and VolumePatch differ only in their planner.
 //
 // A run plans the workloads that something has happened to (evaluate.go), lets pacing choose which may start
-// (dispatch.go), and has the writes made in the background (action.go). Report then writes status (status.go).
+// (dispatch.go), and has the writes made in the background (action.go). It ends by writing status (status.go).
 //
 // Between runs the engine keeps each workload's outcome, so that the cost of a change does not grow with the number of
 // workloads. It keeps no writes: a workload is planned again at the moment that it is written to. And it keeps nothing
@@ -19,6 +19,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/target"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
@@ -63,12 +64,14 @@ type Policy[Memo any] struct {
 	Ref outcome.Ref
 	// Version identifies all that Covers and Plan were made from. When it changes, every workload is planned again.
 	Version string
-	// Request is the annotation upkeep.dev/requested-at, and HandledRequest what status says of it.
-	Request, HandledRequest string
-	// Resumed means that an earlier manager has served the policy as it is, so its workloads have had records.
-	Resumed bool
+	// Generation, Request and Status are the policy's own. Request is its annotation upkeep.dev/requested-at.
+	Generation int64
+	Request    string
+	Status     v1alpha1.TargetsStatus
 	v1alpha1.Controls
 	Limits rollout.Limits
+	// Invalid says what is wrong with the spec. The policy then holds its workloads, and Plan and Watches may be nil.
+	Invalid error
 
 	// Covers says whether a workload is the policy's concern, and its place in the order.
 	Covers func(*workload.Workload) (rank int, covered bool)
@@ -77,6 +80,13 @@ type Policy[Memo any] struct {
 	Plan    func(rollout.View, *Memo) rollout.Step
 	// Current asks the API server whether the policy still is as it was read. Nothing is written unless it is.
 	Current func(context.Context) (bool, error)
+
+	// WriteStatus replaces Status unless it says the same. It is nil for a policy that has none.
+	WriteStatus func(context.Context, *v1alpha1.TargetsStatus) error
+	// Targets is nil if what they fail to match is of no interest.
+	Targets *target.Set
+	// Overall is the policy's outcome when its workloads give no other. If it is Stalled, it overrides theirs.
+	Overall outcome.Outcome
 
 	// OnEvent is told of each action and warning, and OnOutcome, if set, of each new reason for a workload.
 	OnEvent   func(*workload.Workload, rollout.Event)
@@ -96,7 +106,16 @@ func (p *Policy[Memo]) covers(w *workload.Workload) bool {
 	return covered
 }
 
-func (p *Policy[Memo]) passive() bool { return p.Suspend || p.DryRun }
+// problem returns what is wrong with the policy as a whole, or nil.
+func (p *Policy[Memo]) problem() *outcome.Outcome {
+	switch {
+	case p.Invalid != nil:
+		return new(outcome.Stalled.Because(v1alpha1.ReasonInvalidSpec, p.Invalid.Error()))
+	case p.Overall.State == outcome.Stalled:
+		return &p.Overall
+	}
+	return nil
+}
 
 // Engine runs the policies of one controller. Calls for one policy must not overlap.
 type Engine[Memo any] struct {
@@ -115,18 +134,25 @@ type Engine[Memo any] struct {
 }
 
 // Run does what is due under a policy. Its writes go on in the background, and wake the policy as they end.
-func (e *Engine[Memo]) Run(ctx context.Context, policy *Policy[Memo]) {
+// It fails only if status cannot be written.
+func (e *Engine[Memo]) Run(ctx context.Context, policy *Policy[Memo]) error {
 	r := &run[Memo]{Engine: e, tracker: e.trackerOf(policy.Ref), policy: policy, now: e.Clock.Now()}
 	r.adopt()
-	if r.readable, r.unreadable = e.Cluster.Readable(policy.Ref.Namespace); !r.readable {
-		e.Queue.AddAfter(policy.Ref, RescanInterval)
-		return
+	readable, unreadable := e.Cluster.Readable(policy.Ref.Namespace)
+	next := r.now.Add(RescanInterval)
+	if readable {
+		r.answerRequest(ctx)
+		r.evaluate(ctx, r.takeDirty())
+		r.dispatch(ctx)
+		r.settle()
+		next = r.nextTimer()
 	}
-	r.answerRequest(ctx)
-	r.evaluate(ctx, r.takeDirty())
-	r.dispatch(ctx)
-	r.settle()
-	e.Queue.AddAfter(policy.Ref, r.nextTimer().Sub(e.Clock.Now()))
+	r.now = e.Clock.Now()
+	e.Queue.AddAfter(policy.Ref, next.Sub(r.now))
+	if policy.WriteStatus == nil || !readable && unreadable == nil {
+		return nil
+	}
+	return r.report(ctx, unreadable)
 }
 
 // Empty reports whether a policy covered no workload in its last run.

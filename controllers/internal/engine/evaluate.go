@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
+	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
@@ -53,6 +54,10 @@ type planner[Memo any] struct {
 
 // plan works on a copy of the memo, so its result can be thrown away.
 func (p planner[Memo]) plan(w *workload.Workload, memo Memo, now time.Time, pods func() *workload.Pods) (rollout.Step, evaluation[Memo]) {
+	if p.policy.Invalid != nil {
+		held := outcome.Held.Because(v1alpha1.ReasonInvalidSpec, "it is left as it is until the policy is corrected")
+		return rollout.Step{Outcome: held}, evaluation[Memo]{workload: w, memo: memo, conclusion: conclusion{outcome: held}}
+	}
 	watched := func() *workload.Pods { return p.cluster.WatchedPods(w) }
 	step := p.policy.Plan(rollout.View{Workload: w, Now: now, Inherited: p.inherited, WatchedPods: watched, Pods: sync.OnceValue(pods)}, &memo)
 	result := evaluation[Memo]{

@@ -164,7 +164,7 @@ func run[Memo any](m *manager, e *engine.Engine[Memo], name string, policy *engi
 	p, plan := m.policies[name], policy.Plan
 	generation := p.generation
 	policy.Ref, policy.Version = outcome.Ref{Namespace: namespace, Name: name}, fmt.Sprint(generation)
-	policy.Request, policy.HandledRequest = p.request, p.status.LastHandledRequest
+	policy.Generation, policy.Request, policy.Status, policy.Overall = generation, p.request, p.status, outcome.Done.Because("Done", "")
 	policy.OnEvent = func(*workload.Workload, rollout.Event) {}
 	policy.Plan = func(view rollout.View, memo *Memo) rollout.Step {
 		step := plan(view, memo)
@@ -175,21 +175,17 @@ func run[Memo any](m *manager, e *engine.Engine[Memo], name string, policy *engi
 		defer m.request()()
 		return p.live == generation, nil
 	}
-	e.Run(context.Background(), policy)
-	err := e.Report(context.Background(), policy, engine.Status{
-		Generation: generation, Stored: &p.status, Done: outcome.Done.Because("Done", ""),
-		Write: func(_ context.Context, status *v1alpha1.TargetsStatus) error {
-			if equality.Semantic.DeepEqual(&p.status, status) {
-				return nil
-			}
-			defer m.request()()
-			if m.statusErr == nil {
-				p.status = *status
-			}
-			return m.statusErr
-		},
-	})
-	if err != nil {
+	policy.WriteStatus = func(_ context.Context, status *v1alpha1.TargetsStatus) error {
+		if equality.Semantic.DeepEqual(&p.status, status) {
+			return nil
+		}
+		defer m.request()()
+		if m.statusErr == nil {
+			p.status = *status
+		}
+		return m.statusErr
+	}
+	if e.Run(context.Background(), policy) != nil {
 		m.errors++
 		m.AddAfter(policy.Ref, time.Second)
 	}

@@ -31,7 +31,7 @@ type Planned struct {
 // Preview plans a policy's workloads as Run would, and writes nothing. Calls that share memos see the cluster change as
 // a running manager would.
 func Preview[Memo any](
-	ctx context.Context, cluster Cluster, policy *Policy[Memo], status Status, memos map[workload.Key]Memo, now time.Time,
+	ctx context.Context, cluster Cluster, policy *Policy[Memo], memos map[workload.Key]Memo, now time.Time,
 ) (Forecast, error) {
 	covered := slices.DeleteFunc(cluster.Workloads(policy.Ref.Namespace), func(w *workload.Workload) bool { return !policy.covers(w) })
 	slices.SortFunc(covered, func(a, b *workload.Workload) int {
@@ -39,7 +39,7 @@ func Preview[Memo any](
 		rankB, _ := policy.rank(b)
 		return cmp.Or(rankA-rankB, a.Ref().Compare(b.Ref()))
 	})
-	forecast, starts := Forecast{Overall: status.Problem}, map[*rollout.Candidate]int{}
+	forecast, starts := Forecast{Overall: policy.problem()}, map[*rollout.Candidate]int{}
 	for i, w := range covered {
 		step, result, err := planner[Memo]{cluster: cluster, policy: policy}.planLive(ctx, w, memos[w.Key], now)
 		if err != nil {
@@ -57,7 +57,7 @@ func Preview[Memo any](
 		}
 	}
 	var nothing outcome.Outcome
-	forecast.Unmatched, nothing = unmatched(cluster, policy.Ref.Namespace, status.Targets, slices.Values(covered))
+	forecast.Unmatched, nothing = unmatched(cluster, policy.Ref.Namespace, policy.Targets, slices.Values(covered))
 	if forecast.Overall == nil && len(covered)+len(forecast.Unmatched) == 0 {
 		forecast.Overall = &nothing
 	}

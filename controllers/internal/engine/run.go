@@ -42,7 +42,7 @@ func (r *run[Memo]) adopt() {
 
 // answerRequest has everything planned afresh, once the watches have caught up with a new upkeep.dev/requested-at.
 func (r *run[Memo]) answerRequest(ctx context.Context) {
-	r.answered = cmp.Or(r.answered, r.policy.HandledRequest)
+	r.answered = cmp.Or(r.answered, r.policy.Status.LastHandledRequest)
 	if r.policy.Request == "" || r.policy.Request == r.answered {
 		return
 	}
@@ -69,7 +69,8 @@ func (r *run[Memo]) takeDirty() (entries []*entry[Memo]) {
 			dirty.Insert(key)
 		}
 	}
-	inherited := r.rescanAt.IsZero() && r.policy.Resumed
+	// If an earlier manager has served the policy as it is, its workloads have had records.
+	inherited := r.rescanAt.IsZero() && r.policy.Status.ObservedGeneration == r.policy.Generation
 	if allDirty || !r.now.Before(r.rescanAt) {
 		r.rescan(dirty, allDirty)
 	}
@@ -138,7 +139,7 @@ func (r *run[Memo]) findOverlap(e *entry[Memo]) {
 	if e.overlap = ""; len(others) > 0 {
 		e.overlap = "its pods and those of " + outcome.Enumerate(others) + " match one selector; give each workload labels of its own"
 	}
-	if e.overlap != "" && e.overlap != was && !r.policy.passive() {
+	if e.overlap != "" && e.overlap != was && !r.policy.Suspend && !r.policy.DryRun {
 		r.policy.OnEvent(e.workload, rollout.Event{Reason: v1alpha1.ReasonSelectorOverlap, Note: e.overlap, Warning: true})
 	}
 }

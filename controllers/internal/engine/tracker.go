@@ -26,13 +26,10 @@ type tracker[Memo any] struct {
 	acting      int
 	actingSince time.Time
 
-	// readable and unreadable are what Cluster.Readable said in the last run.
-	readable   bool
-	unreadable error
-	rescanAt   time.Time
+	rescanAt time.Time
 	// answered is the last request that the entries take account of.
 	answered string
-	status   statusTimer
+	timer    statusTimer
 }
 
 // inbox is the part of a tracker that watches and actions write to. The rest belongs to the policy's own run.

@@ -11,18 +11,16 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 )
 
-// Counter counts one kind of action, per policy.
-type Counter struct{ vec *prometheus.CounterVec }
-
-// The actions that Upkeep counts.
-var (
-	Restarts  = newCounter("upkeep_restarts_total", "Workloads restarted for a change of config.")
-	Deletions = newCounter("upkeep_deletions_total", "Objects deleted by a PruneSet.")
-	Patches   = newCounter("upkeep_volume_patches_total", "Writes that added, changed or removed volumes.")
-)
-
 var (
 	factory = promauto.With(metrics.Registry)
+
+	restarts  = newCounter("upkeep_restarts_total", "Workloads restarted for a change of config.")
+	deletions = newCounter("upkeep_deletions_total", "Objects deleted by a PruneSet.")
+	patches   = newCounter("upkeep_volume_patches_total", "Writes that added, changed or removed volumes.")
+	counters  = map[string]*prometheus.CounterVec{
+		v1alpha1.ReasonRestarted: restarts, v1alpha1.ReasonDeleted: deletions,
+		v1alpha1.ReasonPatched: patches, v1alpha1.ReasonUnpatched: patches, v1alpha1.ReasonRolledBack: patches,
+	}
 
 	objects = factory.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "upkeep_policy_objects",
@@ -46,13 +44,15 @@ func policyLabels(more ...string) []string {
 	return append([]string{"kind", "policy_namespace", "policy"}, more...)
 }
 
-func newCounter(name, help string) Counter {
-	return Counter{factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, policyLabels())}
+func newCounter(name, help string) *prometheus.CounterVec {
+	return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, policyLabels())
 }
 
-// Inc counts one action of the policy.
-func (c Counter) Inc(policy *corev1.ObjectReference) {
-	c.vec.WithLabelValues(policy.Kind, policy.Namespace, policy.Name).Inc()
+// Count counts one action of a policy, if actions with that reason are counted.
+func Count(policy *corev1.ObjectReference, reason string) {
+	if counter := counters[reason]; counter != nil {
+		counter.WithLabelValues(policy.Kind, policy.Namespace, policy.Name).Inc()
+	}
 }
 
 func observe(policy *corev1.ObjectReference, status *v1alpha1.PolicyStatus) {
@@ -74,9 +74,7 @@ func observe(policy *corev1.ObjectReference, status *v1alpha1.PolicyStatus) {
 // Forget drops the series of a policy that is gone.
 func Forget(name outcome.Ref) {
 	policy := prometheus.Labels{"kind": name.Kind, "policy_namespace": name.Namespace, "policy": name.Name}
-	for _, vec := range []*prometheus.MetricVec{
-		objects.MetricVec, conditions.MetricVec, Restarts.vec.MetricVec, Deletions.vec.MetricVec, Patches.vec.MetricVec,
-	} {
+	for _, vec := range []*prometheus.MetricVec{objects.MetricVec, conditions.MetricVec, restarts.MetricVec, deletions.MetricVec, patches.MetricVec} {
 		vec.DeletePartialMatch(policy)
 	}
 }

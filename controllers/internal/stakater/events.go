@@ -56,9 +56,9 @@ func (e *Events) Acted(w *workload.Workload, event rollout.Event) {
 	case v1alpha1.ReasonSelectorOverlap:
 		return // It is advice for a policy's author, and Reloader gives none.
 	case v1alpha1.ReasonRestarted:
-		event.Reason = v1alpha1.ReasonReloaded
+		report.Count(&corev1.ObjectReference{Kind: PolicyKind, Namespace: w.Namespace}, event.Reason)
 		e.count(w.Namespace, true)
-		report.Restarts.Inc(&corev1.ObjectReference{Kind: PolicyKind, Namespace: w.Namespace})
+		event.Reason = v1alpha1.ReasonReloaded
 	}
 	e.reporter.Event(w.Reference(), nil, event.Warning, event.Reason, event.Note)
 }

@@ -103,12 +103,16 @@ var _ = Describe("The manager", func() {
 		firstPolicy := grant(first)
 		m := startManager("--kubeconfig="+user.Kubeconfig, "--namespaces="+first.Name+","+late.Name, "--system-namespace="+first.Name)
 		harness.AwaitReady(firstPolicy)
-		Expect(m.Log()).To(MatchRegexp("leaving out namespaces.*" + late.Name))
+		Eventually(m.Log).Should(MatchRegexp("Cannot watch.*" + late.Name))
+		Eventually(m.readiness).Should(HavePrefix("200"))
 
 		harness.AwaitReady(grant(late))
 
 		late.MustKubectl("delete", "rolebinding", "manager")
-		Eventually(func() int { return strings.Count(m.Log(), "leaving out namespaces") }).Should(Equal(2))
+		warnings := strings.Count(m.Log(), "Cannot watch")
+		Expect(harness.Cluster.RestartAPIServer()).To(Succeed()) // Rights are checked only as a watch begins.
+		Eventually(func() int { return strings.Count(m.Log(), "Cannot watch") }).Should(BeNumerically(">", warnings))
+		Expect(m.readiness()).To(HavePrefix("200"))
 		harness.Reevaluate(firstPolicy)
 		harness.AwaitReady(firstPolicy)
 	})

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
+	"math"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // machineryGroup marks the cluster's own clients, whose many requests stay out of the audit log.
@@ -25,7 +28,7 @@ rules:
 type Request struct {
 	Verb                                   string
 	Resource, Subresource, Namespace, Name string
-	URI                                    string
+	URI, UserAgent                         string
 	Code                                   int
 }
 
@@ -37,11 +40,32 @@ func (r Request) IsWrite() bool {
 // Requests returns, oldest first, every request so far whose user agent starts with userAgent.
 // It needs Options.Audit.
 func (c *Cluster) Requests(userAgent string) ([]Request, error) {
-	data, err := os.ReadFile(c.logPath("audit"))
-	if err != nil {
+	log := &c.audit
+	log.Lock()
+	defer log.Unlock()
+	if err := log.readOn(c.logPath("audit")); err != nil {
 		return nil, fmt.Errorf("reading the audit log, which needs Options.Audit: %w", err)
 	}
-	var requests []Request
+	return slices.DeleteFunc(slices.Clone(log.requests), func(r Request) bool { return !strings.HasPrefix(r.UserAgent, userAgent) }), nil
+}
+
+// auditLog is the requests in the first bytes of the log.
+type auditLog struct {
+	sync.Mutex
+	bytes    int64
+	requests []Request
+}
+
+func (l *auditLog) readOn(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.NewSectionReader(file, l.bytes, math.MaxInt64-l.bytes))
+	if err != nil {
+		return err
+	}
 	// The last line may be half written.
 	for line := range bytes.Lines(data[:bytes.LastIndexByte(data, '\n')+1]) {
 		var event struct {
@@ -50,18 +74,18 @@ func (c *Cluster) Requests(userAgent string) ([]Request, error) {
 			ResponseStatus                     struct{ Code int }
 		}
 		if err := json.Unmarshal(line, &event); err != nil {
-			return nil, fmt.Errorf("reading the audit log: %w", err)
+			return err
 		}
+		l.bytes += int64(len(line))
 		// A watch is logged when it opens and again when it closes.
-		closing := event.Verb == "watch" && event.Stage == "ResponseComplete"
-		if closing || !strings.HasPrefix(event.UserAgent, userAgent) {
+		if event.Verb == "watch" && event.Stage == "ResponseComplete" {
 			continue
 		}
 		object := event.ObjectRef
-		requests = append(requests, Request{
-			Verb: event.Verb, URI: event.RequestURI, Code: event.ResponseStatus.Code,
+		l.requests = append(l.requests, Request{
+			Verb: event.Verb, URI: event.RequestURI, UserAgent: event.UserAgent, Code: event.ResponseStatus.Code,
 			Resource: object.Resource, Subresource: object.Subresource, Namespace: object.Namespace, Name: object.Name,
 		})
 	}
-	return requests, nil
+	return nil
 }

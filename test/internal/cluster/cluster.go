@@ -43,6 +43,7 @@ type Cluster struct {
 	Nodes             *nodesim.Simulator
 
 	env      *envtest.Environment
+	audit    auditLog
 	cleanups []func() error
 }
 

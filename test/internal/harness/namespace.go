@@ -3,6 +3,7 @@ package harness
 import (
 	"context"
 	"slices"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -10,6 +11,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -68,13 +71,19 @@ func (n Namespace) Pipe(stdin string, args ...string) (string, error) {
 // TryApply runs kubectl apply on YAML text, client-side unless the flags say otherwise.
 func (n Namespace) TryApply(manifests string, flags ...string) (string, error) {
 	// Without a document marker, kubectl takes YAML that opens with a brace for JSON.
-	return n.Pipe("---\n"+manifests, append([]string{"apply", "-f-"}, flags...)...)
+	return n.Pipe("---\n"+manifests, append([]string{"apply", "-f-", "--openapi-patch=false"}, flags...)...)
 }
 
-// Apply is TryApply for manifests that have to be accepted.
+// Apply is TryApply for manifests that have to be accepted. It looks for unknown fields itself, since kubectl would
+// spend five sixths of its time reading the OpenAPI schemas.
 func (n Namespace) Apply(manifests string, flags ...string) {
 	GinkgoHelper()
-	Expect(n.TryApply(manifests, flags...)).Error().NotTo(HaveOccurred())
+	strict := serializer.NewCodecFactory(Client.Scheme(), serializer.EnableStrict).UniversalDeserializer()
+	for document := range strings.SplitSeq("\n"+manifests, "\n---") {
+		_, _, err := strict.Decode([]byte("---\n"+document), nil, nil)
+		Expect(runtime.IsStrictDecodingError(err)).To(BeFalse(), "%v", err)
+	}
+	Expect(n.TryApply(manifests, append(flags, "--validate=false")...)).Error().NotTo(HaveOccurred())
 }
 
 // Helm runs the real helm in the namespace.

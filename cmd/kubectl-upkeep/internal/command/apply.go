@@ -115,7 +115,7 @@ func (p *plugin) planRelease(ctx context.Context, r *release) error {
 }
 
 func (a *application) release(ctx context.Context, r *release) error {
-	// Rehearsed first, so that a refusal does not leave a release applied but undeclared. A namespace has to exist for that.
+	// A dry run comes first, so that a refusal does not leave a release applied but undeclared. A namespace has to exist for that.
 	rest := slices.IndexFunc(r.objects, func(o placed) bool { return o.GetKind() != "Namespace" })
 	if err := a.applyAll(ctx, r.objects[:rest]); err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -99,7 +100,7 @@ func New(c client.WithWatch, d discovery.DiscoveryInterface, clock clock.Clock, 
 
 // required are the resources without which nothing can be decided about a workload.
 func (c *Cluster) required() []schema.GroupResource {
-	resources := []schema.GroupResource{kinds.ConfigMaps, kinds.Secrets, kinds.Claims, kinds.Pods, kinds.Namespaces}
+	resources := []schema.GroupResource{kinds.ConfigMaps, kinds.Secrets, kinds.Claims, kinds.Pods, kinds.Namespaces, kinds.ReloadPolicies}
 	for _, kind := range workload.Builtin() {
 		resources = append(resources, kind.Resource)
 	}
@@ -241,11 +242,19 @@ func (c *Cluster) Readable(namespace string) (bool, error) {
 	return readable && !slices.ContainsFunc(c.permanent(), syncing), nil
 }
 
-// Synced says why the manager is not ready to act, or is nil.
+// Synced says why the manager is not ready to act, or is nil. A listed namespace that it has no rights in is left out,
+// unless all are: a namespace that is deleted takes its Role with it, and must not hold up the others.
 func (c *Cluster) Synced() error {
+	forbidden := map[string]bool{}
 	for _, resource := range append(c.required(), kinds.Policies...) {
-		if err := c.Err(resource, ""); err != nil {
-			return fmt.Errorf("%s: %w", resource, err)
+		for _, i := range c.informers(resource) {
+			err := i.err()
+			if err == nil || i.query.Name != "" {
+				continue
+			}
+			if forbidden[i.query.Namespace] = true; !apierrors.IsForbidden(err) || len(forbidden) >= len(c.options.Namespaces) {
+				return fmt.Errorf("%s: %w", resource, err)
+			}
 		}
 	}
 	return nil

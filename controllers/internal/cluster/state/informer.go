@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -79,6 +80,13 @@ func (i *informer) run(ctx context.Context) {
 				log.FromContext(ctx).Error(err, "Cannot watch; trying again", "namespace", i.query.Namespace)
 			}
 			i.setErr(err)
+			if apierrors.IsForbidden(err) && slices.Contains(kinds.Policies, i.query.Resource) {
+				i.replace(emptyStore()) // Nothing is done for a policy that may have been edited or deleted unseen.
+			}
+			select { // A refusal that has lasted is likely to go on.
+			case <-clock.After(min(clock.Since(refusedSince)/10, time.Minute)):
+			case <-ctx.Done():
+			}
 		}
 		return false, nil
 	})
@@ -101,7 +109,10 @@ func (i *informer) listAndWatch(ctx context.Context) error {
 	defer fail(nil)
 
 	next := newStore(i.store.Load())
-	admit := func(object client.Object) *Object { return next.admit(object, i.cluster, kind) }
+	admit := func(object client.Object) *Object {
+		object.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind) // Decoding into a Go type drops it.
+		return next.admit(object, i.cluster, i.query.Resource)
+	}
 	current := func() bool { return i.store.Load() == next }
 	source := &listWatch{cluster: i.cluster, query: i.query, admit: admit, listed: current, fail: fail, watching: make(chan struct{})}
 	changed := func(previous, object *Object) {

@@ -206,7 +206,7 @@ func (c *Cluster) Refresh(ctx context.Context, resource schema.GroupResource, na
 // may have reported that object's deletion meanwhile. Subscribers are told when the watch brings the same version.
 func (c *Cluster) Update(resource schema.GroupResource, object client.Object) {
 	if s := c.storeOf(resource, object.GetNamespace()); s.get(cache.MetaObjectToName(object).String()).is(object) {
-		s.admit(object, c, Kind{Resource: resource, GroupVersionKind: object.GetObjectKind().GroupVersionKind()})
+		s.admit(object, c, resource)
 	}
 }
 

@@ -55,30 +55,27 @@ type Policy struct {
 	Invalid error
 }
 
-// Project reduces an object, which is of a Go type if it is built in and otherwise unstructured. It may alter the object.
+// Project reduces an object, which must state its kind, and may alter it. A kind that is not built in must be unstructured.
 func (c *Cluster) Project(resource schema.GroupResource, object client.Object) *Object {
-	return c.project(Kind{Resource: resource, GroupVersionKind: object.GetObjectKind().GroupVersionKind()}, object)
-}
-
-func (c *Cluster) project(kind Kind, object client.Object) *Object {
+	kind := object.GetObjectKind().GroupVersionKind()
 	o := &Object{Object: *prune.NewObject(kind.GroupKind(), object), Namespace: object.GetNamespace()}
 	if at := slices.IndexFunc(object.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return ptr.Deref(r.Controller, false) }); at >= 0 {
 		o.controller = &o.Owners[at]
 	}
-	if kind.Resource == workload.ReplicaSets {
+	if resource == workload.ReplicaSets {
 		o.ReplicaSet = workload.ReplicaSetOf(object)
 	}
 	if _, metadataOnly := object.(*metav1.PartialObjectMetadata); metadataOnly {
 		return o
 	}
-	workloadKind, isWorkload := c.workloadKind(kind.Resource)
+	workloadKind, isWorkload := c.workloadKind(resource)
 	if isWorkload {
 		o.Workload = workload.Of(workloadKind, object)
 	}
-	o.User = prune.UserOf(kind.Resource, kind.GroupKind(), object, workloadKind.Path)
-	o.projectKind(kind.Resource, object, c.clock.Now())
+	o.User = prune.UserOf(resource, kind.GroupKind(), object, workloadKind.Path)
+	o.projectKind(resource, object, c.clock.Now())
 	if len(o.Labels) > 0 && len(o.Owners) == 0 { // No other object can be of a PruneSet's current version.
-		o.Unhealthy = checkHealth(kind, object)
+		o.Unhealthy = checkHealth(object)
 	}
 	return o
 }
@@ -106,12 +103,11 @@ func (o *Object) projectKind(resource schema.GroupResource, object client.Object
 	}
 }
 
-func checkHealth(kind Kind, object client.Object) *prune.Unhealthy {
-	if !prune.HasHealth(kind.GroupKind()) {
+func checkHealth(object client.Object) *prune.Unhealthy {
+	if !prune.HasHealth(object.GetObjectKind().GroupVersionKind().GroupKind()) {
 		return nil
 	}
-	object.SetManagedFields(nil) // They are most of the cost of converting.
-	object.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+	object.SetManagedFields(nil)                                             // They are most of the cost of converting.
 	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(object) // API types always convert.
 	return prune.CheckHealth(&unstructured.Unstructured{Object: fields})
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -104,12 +105,12 @@ func (s *objectStore) latest(read func() []any) []*Object {
 }
 
 // admit returns the projection of an object that has come from the API server, or of a later version if one is known.
-func (s *objectStore) admit(object client.Object, c *Cluster, kind Kind) *Object {
+func (s *objectStore) admit(object client.Object, c *Cluster, resource schema.GroupResource) *Object {
 	key, version := cache.MetaObjectToName(object).String(), versionOf(object.GetResourceVersion())
 	if known := s.get(key); known.is(object) && versionOf(known.ResourceVersion) >= version {
 		return known
 	}
-	next := c.project(kind, object) // Not under the lock, since it hashes all of a Secret.
+	next := c.Project(resource, object) // Not under the lock, since it hashes all of a Secret.
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

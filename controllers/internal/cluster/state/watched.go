@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -26,7 +25,9 @@ func (c *Cluster) Watched(_ context.Context, q Query) ([]*Object, error) {
 	objects := slices.DeleteFunc(c.List(q.Resource, q.Namespace), func(o *Object) bool {
 		return q.Name != "" && o.Ref.Name != q.Name || q.Selector != nil && !q.Selector.Matches(labels.Set(o.Labels))
 	})
-	slices.SortFunc(objects, func(a, b *Object) int { return strings.Compare(a.Ref.Name, b.Ref.Name) })
+	slices.SortFunc(objects, func(a, b *Object) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Ref.Name, b.Ref.Name))
+	})
 	return objects, nil
 }
 

@@ -61,10 +61,15 @@ type Crash struct {
 	Restarts, ExitCode int32
 }
 
+// Finished reports whether a pod's containers have stopped for good.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
 // PodOf takes the snapshot of a pod. It returns nil for one that has finished or has no controller.
 func PodOf(pod *corev1.Pod) *Pod {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if owner == nil || Finished(pod) {
 		return nil
 	}
 	p := &Pod{

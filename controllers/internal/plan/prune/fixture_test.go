@@ -123,7 +123,7 @@ func (n *namespace) user(object *unstructured.Unstructured) *User {
 		n.t.Fatalf("%s: %v", object.GetName(), err)
 	}
 	meta, _ := typed.(metav1.Object)
-	return NewUser(object.GroupVersionKind().GroupKind(), meta)
+	return newUser(object.GroupVersionKind().GroupKind(), meta)
 }
 
 // decide plans, and stores nothing. Health is judged only of objects that have a status.

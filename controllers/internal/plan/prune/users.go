@@ -56,7 +56,7 @@ var builtinUsers = []schema.GroupResource{
 func UserOf(resource schema.GroupResource, kind schema.GroupKind, object metav1.Object, templatePath []string) *User {
 	switch custom, _ := object.(*unstructured.Unstructured); {
 	case slices.Contains(builtinUsers, resource):
-		return NewUser(kind, object)
+		return newUser(kind, object)
 	case resource == kinds.PruneSets:
 		return newPruneSetUser(custom)
 	case resource == kinds.ReloadPolicies, resource == kinds.ClusterReloadPolicies:
@@ -69,8 +69,8 @@ func UserOf(resource schema.GroupResource, kind schema.GroupKind, object metav1.
 	return nil
 }
 
-// NewUser reduces a built-in object to what it refers to.
-func NewUser(kind schema.GroupKind, object metav1.Object) *User {
+// newUser reduces a built-in object to what it refers to.
+func newUser(kind schema.GroupKind, object metav1.Object) *User {
 	u := &User{Node: nodeOf(kind, object)}
 	switch o := object.(type) {
 	case *corev1.Pod:
@@ -111,6 +111,9 @@ func NewUser(kind schema.GroupKind, object metav1.Object) *User {
 // Uses returns the objects that the user names.
 func (u *User) Uses() []outcome.Ref { return u.uses }
 
+// IsHistory reports whether the user only serves a rollback.
+func (u *User) IsHistory() bool { return u.history }
+
 // Describe names the user in a message.
 func (u *User) Describe() string {
 	if u.history && len(u.Owners) > 0 {
@@ -138,7 +141,7 @@ func (u *User) podSpec(spec *corev1.PodSpec) {
 }
 
 func (u *User) pod(pod *corev1.Pod) {
-	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	if workload.Finished(pod) {
 		return
 	}
 	u.podSpec(&pod.Spec)

@@ -78,9 +78,6 @@ type Event struct {
 	Warning      bool
 }
 
-// About is the note, for an Event that is not on the workload itself.
-func (e Event) About(w *workload.Workload) string { return w.Ref().String() + ": " + e.Note }
-
 // Start is a rollout that has not begun: the write that begins it, and what pacing needs to know.
 type Start struct {
 	Write

@@ -1,0 +1,178 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/test/internal/cluster"
+)
+
+// The suites in this file measure what many policies cost together.
+
+const (
+	pruneSets, podChurn                = 300, 30
+	dryRunSets, largeApps, revisions   = 8, 100, 10
+	adoptingPolicies, adoptedPerPolicy = 11, 100
+)
+
+// pendingSet selects the objects labelled with its name, and waits a day before it deletes any.
+func pendingSet(at metav1.ObjectMeta) *v1alpha1.PruneSet {
+	return &v1alpha1.PruneSet{ObjectMeta: at, Spec: v1alpha1.PruneSetSpec{
+		Selector: metav1.LabelSelector{MatchLabels: map[string]string{"set": at.Name}},
+		Kinds:    []string{"ConfigMap", "Secret", "Service", "Deployment"}, Version: intstr.FromInt32(2),
+		GracePeriod: &v1alpha1.Duration{Duration: metav1.Duration{Duration: 24 * time.Hour}},
+	}}
+}
+
+// loadSet creates a PruneSet and a ConfigMap for each of some versions.
+func (r *rig) loadSet(ctx context.Context, set *v1alpha1.PruneSet, versions ...int) (err error) {
+	for _, version := range versions {
+		object := released(set.Namespace, 0, version)
+		object.Name, object.Labels["set"] = fmt.Sprint(set.Name, "-v", version), set.Name
+		err = errors.Join(err, r.client.Create(ctx, object))
+	}
+	return errors.Join(err, r.client.Create(ctx, set))
+}
+
+// expectReason fails unless so many PruneSets have a reason, which shows that the figures are of the intended state.
+func (r *rig) expectReason(ctx context.Context, reason string, count int) error {
+	var list v1alpha1.PruneSetList
+	err := r.client.List(ctx, &list)
+	others := func(set v1alpha1.PruneSet) bool {
+		ready := apimeta.FindStatusCondition(set.Status.Conditions, v1alpha1.ConditionReady)
+		return ready == nil || ready.Reason != reason
+	}
+	if found := len(slices.DeleteFunc(list.Items, others)); err == nil && found != count {
+		err = fmt.Errorf("%d PruneSets are at %s, not %d", found, reason, count)
+	}
+	return err
+}
+
+// benchSets starts the manager beside PruneSets that have a namespace each. Every other one has a pending plan.
+func benchSets(ctx context.Context, _ options) error {
+	return withRig(ctx, cluster.Options{APIOnly: true}, func(r *rig) error {
+		err := errors.Join(r.createNamespaces(ctx, names("shop", 0, pruneSets)...), concurrently(pruneSets, func(i int) error {
+			return r.loadSet(ctx, pendingSet(metav1.ObjectMeta{Namespace: fmt.Sprint("shop-", i), Name: "app"}), []int{1, 2}[i%2:]...)
+		}))
+		if err != nil {
+			return err
+		}
+		results := newTable("%d PruneSets, half of them pending", pruneSets)
+		defer results.print()
+		for _, column := range []string{"All sets new", "After a restart"} {
+			if err := r.startBesideSets(ctx, results, column); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (r *rig) startBesideSets(ctx context.Context, results *table, column string) error {
+	before, err := r.requests()
+	if err != nil {
+		return err
+	}
+	ours, err := r.startUpkeep(ctx)
+	if err != nil {
+		return err
+	}
+	defer ours.Kill()
+	requests, err := r.Requests("")
+	if err := errors.Join(err, r.expectReason(ctx, v1alpha1.ReasonGracePeriod, pruneSets/2)); err != nil {
+		return err
+	}
+	results.set(column, "Requests at start", "%d", len(requests)-before)
+	results.set(column, "Watches among them", "%d", len(slices.DeleteFunc(requests[before:], func(r cluster.Request) bool { return r.Verb != "watch" })))
+
+	spent, err := r.costOf(ctx, ours, func() (err error) {
+		for i := range podChurn {
+			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: fmt.Sprint("shop-", 2*(i%10)), Name: "job"}, Spec: control().Spec.Template.Spec}
+			err = errors.Join(err, r.client.Create(ctx, pod))
+			time.Sleep(time.Second / 2)
+			err = errors.Join(err, r.client.Delete(ctx, pod))
+		}
+		return err
+	})
+	peak, peakErr := ours.peakMiB()
+	results.set(column, fmt.Sprint("Requests while ", podChurn, " pods come and go beside pending plans"), "%d", spent.requests)
+	results.set(column, "Peak memory, MiB", "%.0f", peak)
+	return errors.Join(err, peakErr)
+}
+
+// benchHistory has dry runs plan beside Deployments with large pod templates and a long rollback history.
+func benchHistory(ctx context.Context, _ options) error {
+	return withRig(ctx, cluster.Options{APIOnly: true}, func(r *rig) error {
+		err := errors.Join(r.createNamespaces(ctx, "team-0"), concurrently(largeApps, func(i int) error { return r.loadLargeApp(ctx, i) }),
+			concurrently(dryRunSets, func(i int) error {
+				set := pendingSet(together("set", i))
+				set.Spec.DryRun = true
+				return r.loadSet(ctx, set, 1, 2)
+			}))
+		if err != nil {
+			return err
+		}
+		results := newTable("%d dry-run PruneSets beside %d large Deployments of %d ReplicaSets", dryRunSets, largeApps, revisions)
+		defer results.print()
+		return errors.Join(r.notePeak(ctx, results, upkeep), r.expectReason(ctx, v1alpha1.ReasonDryRun, dryRunSets))
+	})
+}
+
+// loadLargeApp creates a Deployment and its old ReplicaSets, each with 200 variables of 100 bytes.
+func (r *rig) loadLargeApp(ctx context.Context, i int) error {
+	app := deployment(together("large", i), "", "shared")
+	container := &app.Spec.Template.Spec.Containers[0]
+	for v := range 200 {
+		container.Env = append(container.Env, corev1.EnvVar{Name: fmt.Sprint("SETTING_", v), Value: strings.Repeat("x", 100)})
+	}
+	err := r.client.Create(ctx, app)
+	for revision := range revisions {
+		at := together(app.Name, revision)
+		at.OwnerReferences = append(at.OwnerReferences, *metav1.NewControllerRef(app, appsv1.SchemeGroupVersion.WithKind("Deployment")))
+		spec := appsv1.ReplicaSetSpec{Replicas: new(int32(0)), Selector: app.Spec.Selector, Template: app.Spec.Template}
+		err = errors.Join(err, r.client.Create(ctx, &appsv1.ReplicaSet{ObjectMeta: at, Spec: spec}))
+	}
+	return err
+}
+
+// benchAdopt starts the manager beside ReloadPolicies whose workloads have no records yet, and again once they have.
+func benchAdopt(ctx context.Context, _ options) error {
+	return withRig(ctx, cluster.Options{APIOnly: true}, func(r *rig) error {
+		for _, namespace := range names("tenant", 0, adoptingPolicies) {
+			policy := &v1alpha1.ReloadPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "all"}}
+			policy.Spec.Targets = []v1alpha1.Target{{Selector: &metav1.LabelSelector{}}}
+			if err := errors.Join(r.loadNamespace(ctx, namespace, adoptedPerPolicy), r.client.Create(ctx, policy)); err != nil {
+				return err
+			}
+		}
+		results := newTable("%d ReloadPolicies of %d Deployments each", adoptingPolicies, adoptedPerPolicy)
+		defer results.print()
+		return errors.Join(r.notePeak(ctx, results, "Adopting"), r.notePeak(ctx, results, "After a restart"))
+	})
+}
+
+// notePeak runs the manager until it is quiet.
+func (r *rig) notePeak(ctx context.Context, results *table, column string) error {
+	before, err := r.requests()
+	ours, startErr := r.startUpkeep(ctx)
+	if err := errors.Join(err, startErr); err != nil {
+		return err
+	}
+	defer ours.Kill()
+	after, err := r.requests()
+	peak, peakErr := ours.peakMiB()
+	results.set(column, "Requests", "%d", after-before)
+	results.set(column, "Peak memory, MiB", "%.0f", peak)
+	return errors.Join(err, peakErr)
+}
