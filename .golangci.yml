@@ -58,6 +58,8 @@ linters:
             - {pkg: upkeep.dev/upkeep/controllers/internal/engine, desc: the engine calls these}
         no-clients:
           files: ["**/internal/model/**", "**/internal/plan/**", "**/internal/report/**", "**/internal/engine/**", "**/internal/stakater/**"]
+          allow: [k8s.io/client-go/kubernetes/scheme]
+          list-mode: lax
           deny:
             - {pkg: upkeep.dev/upkeep/controllers/internal/cluster, desc: take an interface}
             - {pkg: sigs.k8s.io/controller-runtime/pkg/client, desc: only internal/cluster has clients}

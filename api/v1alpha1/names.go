@@ -3,7 +3,7 @@ package v1alpha1
 // FieldManager is the name under which Upkeep writes.
 const FieldManager = "upkeep"
 
-// RequestedAtAnnotation asks a policy for a fresh look. Its value is echoed in
+// RequestedAtAnnotation asks a policy for a fresh evaluation. Its value is echoed in
 // status.lastHandledRequest once status rests on reads made after it was set.
 const RequestedAtAnnotation = "upkeep.dev/requested-at"
 

@@ -83,7 +83,8 @@ func (c *Cluster) Doctor(ctx context.Context, objects []*unstructured.Unstructur
 func (e *examination) missing(namespace string, object refs.Object) bool {
 	kind, err := kinds.Parse(string(object.Kind))
 	automatic := object == refs.Object{Kind: refs.ServiceAccount, Name: "default"}
-	return err == nil && !automatic && e.state.Err(kind.Resource(), namespace) == nil && e.state.Get(kind.Resource(), namespace, object.Name) == nil
+	return err == nil && !automatic && e.state.Err(kind.Resource(), namespace) == nil &&
+		e.state.Get(kind.Resource(), namespace, object.Name) == nil
 }
 
 func (e *examination) overlaps(w *workload.Workload) {

@@ -135,7 +135,8 @@ func (c *Cluster) explainSource(ctx context.Context, namespace string, object re
 
 // eachBystander visits what names sources but runs no pods: Ingresses, ServiceAccounts and rollback history.
 func (c *Cluster) eachBystander(ctx context.Context, visit func(namespace string, user *prune.User)) (err error) {
-	for _, resource := range []schema.GroupResource{networkingv1.Resource("ingresses"), corev1.Resource("serviceaccounts"), workload.ReplicaSets} {
+	resources := []schema.GroupResource{networkingv1.Resource("ingresses"), corev1.Resource("serviceaccounts"), workload.ReplicaSets}
+	for _, resource := range resources {
 		err = errors.Join(err, c.each(ctx, resource, func(object client.Object) {
 			if o := c.state.Project(resource, object); resource != workload.ReplicaSets || o.User.IsHistory() {
 				visit(o.Namespace, o.User)

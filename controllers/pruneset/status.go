@@ -82,7 +82,8 @@ func (p *pass) announce(ctx context.Context, deleted []*prune.Member) {
 		report.Count(reference, v1alpha1.ReasonDeleted)
 		names = append(names, o.Ref.String())
 		if len(deleted) <= maxEvents {
-			p.Reporter.Event(reference, p.related(ctx, o), false, v1alpha1.ReasonDeleted, fmt.Sprintf("Deleted %s (version %q); %s", o.Ref, o.Version, undo))
+			note := fmt.Sprintf("Deleted %s (version %q); %s", o.Ref, o.Version, undo)
+			p.Reporter.Event(reference, p.related(ctx, o), false, v1alpha1.ReasonDeleted, note)
 		}
 	}
 	if len(deleted) > maxEvents {

@@ -26,7 +26,7 @@ import (
 const (
 	// discoveryLag is how long a CRD's deletion is given to show in discovery.
 	discoveryLag = 2 * time.Second
-	// recheckDeletion is how often a revert that is held up looks whether it is still wanted.
+	// recheckDeletion is how often a revert that is held up checks whether it is still wanted.
 	recheckDeletion = 10 * time.Second
 )
 
@@ -58,7 +58,7 @@ func (r *reconciler) finalize(ctx context.Context, name outcome.Ref, patch *v1al
 		return reconcile.Result{}, err
 	}
 	if readable, _ := r.State.Readable(patch.Namespace); !readable || unseen != nil || !r.engine.Empty(name) {
-		return reconcile.Result{RequeueAfter: recheckDeletion}, nil
+		return reconcile.Result{RequeueAfter: recheckDeletion}, nil //nolint:nilerr // Status has told of it.
 	}
 	// The last word is the API server's, not the watches'.
 	caughtUp, err := r.State.CaughtUp(ctx, patch.Namespace)
@@ -108,7 +108,7 @@ func (r *reconciler) going(ctx context.Context, resource schema.GroupResource, n
 }
 
 func (r *reconciler) setFinalizer(ctx context.Context, patch *v1alpha1.VolumePatch, present bool) error {
-	finalizers := slices.DeleteFunc(append([]string{}, patch.Finalizers...), func(name string) bool { return name == v1alpha1.RevertFinalizer })
+	finalizers := slices.DeleteFunc(append([]string{}, patch.Finalizers...), func(f string) bool { return f == v1alpha1.RevertFinalizer })
 	if present {
 		finalizers = append(finalizers, v1alpha1.RevertFinalizer)
 	}

@@ -94,11 +94,13 @@ func (r *rig) startBesideSets(ctx context.Context, results *table, column string
 		return err
 	}
 	results.set(column, "Requests at start", "%d", len(requests)-before)
-	results.set(column, "Watches among them", "%d", len(slices.DeleteFunc(requests[before:], func(r cluster.Request) bool { return r.Verb != "watch" })))
+	watches := slices.DeleteFunc(requests[before:], func(r cluster.Request) bool { return r.Verb != "watch" })
+	results.set(column, "Watches among them", "%d", len(watches))
 
 	spent, err := r.costOf(ctx, ours, func() (err error) {
 		for i := range podChurn {
-			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: fmt.Sprint("shop-", 2*(i%10)), Name: "job"}, Spec: control().Spec.Template.Spec}
+			pod := &corev1.Pod{Spec: control().Spec.Template.Spec}
+			pod.Namespace, pod.Name = fmt.Sprint("shop-", 2*(i%10)), "job"
 			err = errors.Join(err, r.client.Create(ctx, pod))
 			time.Sleep(time.Second / 2)
 			err = errors.Join(err, r.client.Delete(ctx, pod))

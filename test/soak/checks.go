@@ -72,7 +72,8 @@ func (s *soak) allReady(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if status.LastHandledRequest != policy.GetAnnotations()[v1alpha1.RequestedAtAnnotation] || status.ObservedGeneration != policy.GetGeneration() {
+		if status.LastHandledRequest != policy.GetAnnotations()[v1alpha1.RequestedAtAnnotation] ||
+			status.ObservedGeneration != policy.GetGeneration() {
 			return fmt.Errorf("%T %s has not answered", policy, keyOf(policy))
 		}
 		if !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady) {

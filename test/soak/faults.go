@@ -87,7 +87,8 @@ func (s *soak) restartAPIServer(ctx context.Context) error {
 }
 
 var watched = []string{
-	"configmaps", "secrets", "deployments", "statefulsets", "daemonsets", "replicasets", "pods", "reloadpolicies", "volumepatches", "prunesets",
+	"configmaps", "secrets", "deployments", "statefulsets", "daemonsets", "replicasets", "pods",
+	"reloadpolicies", "volumepatches", "prunesets",
 }
 
 func (s *soak) delayWatch(context.Context) error {

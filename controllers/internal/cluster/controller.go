@@ -138,8 +138,8 @@ func (s Shared) forEngine(change state.Change) (_ engine.Change, matters bool) {
 		result.Workloads = present(s.State.OwnerOf(before), s.State.OwnerOf(after))
 	case changed.Workload != nil:
 		result.Workloads = present(before.Workload, after.Workload, s.State.OwnerOf(changed))
-		result.Relabelled = changed.Workload.Mode != workload.Inert &&
-			(before.UID != after.UID || !maps.Equal(before.Workload.PodLabels, after.Workload.PodLabels) || before.Workload.Owned != after.Workload.Owned)
+		result.Relabelled = changed.Workload.Mode != workload.Inert && (before.UID != after.UID ||
+			!maps.Equal(before.Workload.PodLabels, after.Workload.PodLabels) || before.Workload.Owned != after.Workload.Owned)
 	}
 	return result, len(result.Workloads) > 0
 }

@@ -113,7 +113,7 @@ func (c *cluster) set(name, key, value string) {
 }
 
 // add creates a Deployment, and rolls it out.
-func (c *cluster) add(name, configMap, key string) *deployment {
+func (c *cluster) add(name, configMap, key string) {
 	ref := corev1.LocalObjectReference{Name: configMap}
 	container := corev1.Container{Name: "main", EnvFrom: []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: ref}}}}
 	if key != "" {
@@ -128,7 +128,6 @@ func (c *cluster) add(name, configMap, key string) *deployment {
 	c.store(d)
 	c.roll(d)
 	c.roll(d)
-	return d
 }
 
 func (d *deployment) live() *workload.Workload {

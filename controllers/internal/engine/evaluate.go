@@ -74,7 +74,9 @@ func (p planner[Memo]) plan(w *workload.Workload, memo Memo, now time.Time, pods
 }
 
 // planLive reads the pods from the API server if the planner asks for them.
-func (p planner[Memo]) planLive(ctx context.Context, w *workload.Workload, memo Memo, now time.Time) (rollout.Step, evaluation[Memo], error) {
+func (p planner[Memo]) planLive(
+	ctx context.Context, w *workload.Workload, memo Memo, now time.Time,
+) (rollout.Step, evaluation[Memo], error) {
 	var err error
 	step, result := p.plan(w, memo, now, func() (pods *workload.Pods) {
 		if pods, err = p.cluster.LivePods(ctx, w); err != nil {

@@ -93,7 +93,8 @@ func (e *entry[Memo]) item() outcome.Item {
 }
 
 func (e *entry[Memo]) isActive() bool {
-	return e.hasWork() || e.action != nil || e.retry != nil || !e.shown.State.Ready() || e.holdsSlot || len(e.broken) > 0 || !e.recheckAt.IsZero()
+	return e.hasWork() || e.action != nil || e.retry != nil || !e.shown.State.Ready() ||
+		e.holdsSlot || len(e.broken) > 0 || !e.recheckAt.IsZero()
 }
 
 // timer is when the entry has to be planned again though nothing has happened, or zero.

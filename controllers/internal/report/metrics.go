@@ -74,7 +74,9 @@ func observe(policy *corev1.ObjectReference, status *v1alpha1.PolicyStatus) {
 // Forget drops the series of a policy that is gone.
 func Forget(name outcome.Ref) {
 	policy := prometheus.Labels{"kind": name.Kind, "policy_namespace": name.Namespace, "policy": name.Name}
-	for _, vec := range []*prometheus.MetricVec{objects.MetricVec, conditions.MetricVec, restarts.MetricVec, deletions.MetricVec, patches.MetricVec} {
-		vec.DeletePartialMatch(policy)
+	objects.DeletePartialMatch(policy)
+	conditions.DeletePartialMatch(policy)
+	for _, counter := range counters {
+		counter.DeletePartialMatch(policy)
 	}
 }

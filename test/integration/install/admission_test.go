@@ -110,7 +110,7 @@ var _ = Describe("A policy's author", Ordered, ContinueOnFailure, func() {
 		Eventually(try).WithArguments(author, manifest).Should(Succeed())
 	})
 
-	It("needs it to change or approve another's policy, but not to ask for a fresh look or drop a finalizer", func() {
+	It("needs it to change or approve another's policy, but not to ask for a fresh evaluation or drop a finalizer", func() {
 		admin.Apply(pruneSet("Service"))
 		admin.MustKubectl("patch", "pruneset/p", "--type=merge", "-p", `{"metadata":{"finalizers":["example.com/wait"]}}`)
 		bystander, entitled := admin.Restricted(policies), admin.Restricted(policies, services)

@@ -30,7 +30,8 @@ func chart(values ...string) string {
 	manifests, err := tryChart(values...)
 	Expect(err).NotTo(HaveOccurred())
 	// Helm says first that it has followed the link to the CRDs.
-	return manifests[strings.Index(manifests, "---\n"):]
+	_, manifests, _ = strings.Cut(manifests, "---\n")
+	return "---\n" + manifests
 }
 
 // byIdentity indexes manifests, without what only Helm adds and the Namespace, which a chart cannot own.

@@ -14,10 +14,13 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gexec"
 
+	"upkeep.dev/upkeep/test/internal/cluster"
 	"upkeep.dev/upkeep/test/internal/harness"
 )
 
-func TestPlugin(t *testing.T) { harness.Run(t, harness.Options{}) }
+func TestPlugin(t *testing.T) {
+	harness.Run(t, harness.Options{Cluster: cluster.Options{KeepNamespaces: true}})
+}
 
 // user runs the plugin in a namespace.
 type user struct{ harness.Namespace }

@@ -13,10 +13,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/test/internal/cluster"
 	"upkeep.dev/upkeep/test/internal/harness"
 )
 
-func TestPrune(t *testing.T) { harness.Run(t, harness.Options{}) }
+func TestPrune(t *testing.T) {
+	harness.Run(t, harness.Options{Cluster: cluster.Options{KeepNamespaces: true}})
+}
 
 // app is a namespace with one PruneSet, which selects app=shop.
 type app struct {

@@ -9,11 +9,12 @@ import (
 	. "github.com/onsi/gomega"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/test/internal/cluster"
 	"upkeep.dev/upkeep/test/internal/harness"
 )
 
 func TestReload(t *testing.T) {
-	harness.Run(t, harness.Options{Manifests: []string{"test/testdata/secrets-store.yaml"}})
+	harness.Run(t, harness.Options{Cluster: cluster.Options{KeepNamespaces: true}, Manifests: []string{"test/testdata/secrets-store.yaml"}})
 }
 
 type (

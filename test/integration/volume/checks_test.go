@@ -120,13 +120,13 @@ var _ = Describe("The checks before a write", func() {
 		requests := harness.RecordRequests()
 		a.declare(scratch)
 		a.rest()
-		rehearsed := map[string]int{}
+		dryRuns := map[string]int{}
 		for _, r := range requests() {
 			if r.Namespace == a.Name && r.Verb == "patch" && !r.IsWrite() && r.Code == http.StatusOK {
-				rehearsed[r.Name]++
+				dryRuns[r.Name]++
 			}
 		}
-		Expect(rehearsed).To(Equal(map[string]int{"a": 1, "b": 1}))
+		Expect(dryRuns).To(Equal(map[string]int{"a": 1, "b": 1}))
 		Expect(owner.Manager).To(Equal("kubectl"))
 		Expect(a.Deployment("a").ManagedFields).To(ContainElements(owner, HaveField("Manager", "upkeep")))
 	})

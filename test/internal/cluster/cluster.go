@@ -26,6 +26,8 @@ const startTimeout, stopTimeout = 3 * time.Minute, time.Minute
 type Options struct {
 	// APIOnly leaves out the controller manager and the nodes, so that objects change only when a client writes.
 	APIOnly bool
+	// KeepNamespaces leaves a deleted namespace Terminating, with its objects. Emptying one takes over a hundred requests.
+	KeepNamespaces bool
 	// NoCRDs leaves out Upkeep's CRDs, for tests that install them.
 	NoCRDs bool
 	// Audit keeps the log that Requests reads.
@@ -60,7 +62,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 
 	err = c.startAPIServer(ctx, options)
 	if err == nil && !options.APIOnly {
-		err = errors.Join(c.startControllerManager(ctx), c.startNodes(ctx))
+		err = errors.Join(c.startControllerManager(ctx, options), c.startNodes(ctx))
 	}
 	if err != nil {
 		return nil, errors.Join(err, c.Stop())
@@ -178,7 +180,7 @@ func (c *Cluster) configureAPIServer(options Options) error {
 	return os.WriteFile(policy, []byte(auditPolicy), 0o600)
 }
 
-func (c *Cluster) startControllerManager(ctx context.Context) error {
+func (c *Cluster) startControllerManager(ctx context.Context, options Options) error {
 	program, err := Tool(ctx, "kube-controller-manager")
 	if err != nil {
 		return err
@@ -194,6 +196,9 @@ func (c *Cluster) startControllerManager(ctx context.Context) error {
 		// Simulated nodes send no heartbeats and attach nothing.
 		"--controllers=*,-node-lifecycle-controller,-persistentvolume-attach-detach-controller",
 	)
+	if options.KeepNamespaces {
+		c.ControllerManager.Args = append(c.ControllerManager.Args, "--controllers=-namespace-controller")
+	}
 	return c.ControllerManager.Start()
 }
 

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/test/internal/cluster"
 	"upkeep.dev/upkeep/test/internal/nodesim"
 )
@@ -40,6 +41,10 @@ func NewNamespace() Namespace {
 			GinkgoWriter.Printf("Namespace %s:\n%s\n%s", ns.Name, objects, policies)
 		}
 		Expect(client.IgnoreNotFound(Client.Delete(ctx, namespace))).To(Succeed())
+		// At once, so that they cause no requests during the next spec.
+		for _, kind := range []client.Object{&v1alpha1.PruneSet{}, &v1alpha1.ReloadPolicy{}, &v1alpha1.VolumePatch{}} {
+			_ = Client.DeleteAllOf(ctx, kind, client.InNamespace(ns.Name)) // A suite may have no CRDs.
+		}
 	})
 	if Cluster.Nodes != nil {
 		Eventually(Refresh).WithArguments(&corev1.ServiceAccount{ObjectMeta: ns.Meta("default")}).Should(Succeed())

@@ -88,7 +88,7 @@ func (p *play) apply(file string) {
 	p.show("apply -f "+file, p.quietly("apply", "-f", cluster.Path(file)))
 }
 
-// await waits as a pipeline should: for a fresh look at the policy, and then for the condition.
+// await waits as a pipeline should: for a fresh evaluation of the policy, and then for the condition.
 func (p *play) await(policy, condition string) {
 	token, limit := rand.String(8), "--timeout="+timeout.String()
 	p.quietly("annotate", "--overwrite", policy, "upkeep.dev/requested-at="+token)

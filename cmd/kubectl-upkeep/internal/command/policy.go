@@ -93,7 +93,7 @@ type standing struct {
 	Counts  v1alpha1.Counts         `json:"counts"`
 	Objects []v1alpha1.ObjectStatus `json:"objects,omitempty"`
 
-	// answered means that the last request for a fresh look has been handled.
+	// answered means that the last request for a fresh evaluation has been handled.
 	answered bool
 }
 

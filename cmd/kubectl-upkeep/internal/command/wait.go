@@ -25,8 +25,8 @@ func (p *plugin) wait() *cobra.Command {
 	var timeout time.Duration
 	command := &cobra.Command{
 		Use:   "wait KIND/NAME",
-		Short: "Ask a policy for a fresh look, and wait until it is Ready",
-		Long: `Ask a policy for a fresh look, and wait until it is Ready.
+		Short: "Ask a policy for a fresh evaluation, and wait until it is Ready",
+		Long: `Ask a policy for a fresh evaluation, and wait until it is Ready.
 
 Unlike kubectl wait, this cannot be satisfied by a status from before your last change.
 It exits with 0 on Ready, and with 1 on Stalled or at the timeout.`,

@@ -88,7 +88,7 @@ func (i *informer) run(ctx context.Context) {
 			case <-ctx.Done():
 			}
 		}
-		return false, nil
+		return false, nil //nolint:nilerr // Every failure is retried.
 	})
 }
 

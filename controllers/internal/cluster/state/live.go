@@ -236,7 +236,8 @@ func (c *Cluster) CaughtUp(ctx context.Context, namespace string) (bool, error) 
 
 func (i *informer) caughtUp(ctx context.Context, namespace string) (bool, error) {
 	unseen := map[string]uint64{}
-	listVersion, err := i.cluster.pages(ctx, Query{Resource: i.query.Resource, Namespace: namespace, Form: Metadata}, func(o client.Object) bool {
+	query := Query{Resource: i.query.Resource, Namespace: namespace, Form: Metadata}
+	listVersion, err := i.cluster.pages(ctx, query, func(o client.Object) bool {
 		unseen[cache.MetaObjectToName(o).String()] = versionOf(o.GetResourceVersion())
 		return true
 	})

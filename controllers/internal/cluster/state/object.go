@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -59,8 +58,8 @@ type Policy struct {
 func (c *Cluster) Project(resource schema.GroupResource, object client.Object) *Object {
 	kind := object.GetObjectKind().GroupVersionKind()
 	o := &Object{Object: *prune.NewObject(kind.GroupKind(), object), Namespace: object.GetNamespace()}
-	if at := slices.IndexFunc(object.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return ptr.Deref(r.Controller, false) }); at >= 0 {
-		o.controller = &o.Owners[at]
+	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
+		o.controller = &o.Owners[slices.IndexFunc(o.Owners, func(other prune.Owner) bool { return other.UID == owner.UID })]
 	}
 	if resource == workload.ReplicaSets {
 		o.ReplicaSet = workload.ReplicaSetOf(object)

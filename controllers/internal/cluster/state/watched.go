@@ -128,7 +128,9 @@ func (c *Cluster) OwnerOf(o *Object) *workload.Workload {
 	return nil
 }
 
-var sourceResources = map[refs.Kind]schema.GroupResource{refs.ConfigMap: kinds.ConfigMaps, refs.Secret: kinds.Secrets, refs.Claim: kinds.Claims}
+var sourceResources = map[refs.Kind]schema.GroupResource{
+	refs.ConfigMap: kinds.ConfigMaps, refs.Secret: kinds.Secrets, refs.Claim: kinds.Claims,
+}
 
 // Source implements config.Catalog.
 func (c *Cluster) Source(namespace string, object refs.Object) *config.Source {

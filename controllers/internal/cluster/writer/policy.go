@@ -3,47 +3,42 @@ package writer
 import (
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
 
 	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/report"
 )
 
 // ReplaceStatus implements report.StatusWriter.
 func (w *Writer) ReplaceStatus(ctx context.Context, policy *corev1.ObjectReference, status report.Status) error {
-	return w.patchPolicy(policy, jsonpatch.NewOperation("add", "/status", status), func(object client.Object, patch client.Patch) error {
-		return w.Client.Status().Patch(ctx, object, patch)
-	})
+	return patchPolicy(ctx, w.State, w.Client.Status().Patch, policy, jsonpatch.NewOperation("add", "/status", status))
 }
 
 // SetFinalizers replaces a policy's finalizers, unless the policy has changed since it was read.
 func (w *Writer) SetFinalizers(ctx context.Context, policy *corev1.ObjectReference, finalizers []string) error {
-	return w.patchPolicy(policy, jsonpatch.NewOperation("add", "/metadata/finalizers", finalizers), func(object client.Object, patch client.Patch) error {
-		return w.Client.Patch(ctx, object, patch)
-	})
+	return patchPolicy(ctx, w.State, w.Client.Patch, policy, jsonpatch.NewOperation("add", "/metadata/finalizers", finalizers))
 }
 
 // patchPolicy advances policy.ResourceVersion if it succeeds.
-func (w *Writer) patchPolicy(policy *corev1.ObjectReference, change jsonpatch.Operation, send func(client.Object, client.Patch) error) error {
-	body, err := json.Marshal([]jsonpatch.Operation{jsonpatch.NewOperation("replace", "/metadata/resourceVersion", policy.ResourceVersion), change})
-	if err != nil {
-		return fmt.Errorf("encoding the patch: %w", err)
+func patchPolicy[Option any](ctx context.Context, view *state.Cluster,
+	send func(context.Context, client.Object, client.Patch, ...Option) error, policy *corev1.ObjectReference, change jsonpatch.Operation,
+) error {
+	resource := kinds.PolicyResource(policy.Kind)
+	object, err := view.NewObject(ctx, state.Query{Resource: resource, Namespace: policy.Namespace, Name: policy.Name})
+	precondition := jsonpatch.NewOperation("replace", "/metadata/resourceVersion", policy.ResourceVersion)
+	body, encodeErr := json.Marshal([]jsonpatch.Operation{precondition, change})
+	if err = errors.Join(err, encodeErr); err == nil {
+		err = send(ctx, object, client.RawPatch(types.JSONPatchType, body))
 	}
-	// Unstructured, so that a policy whose spec cannot be decoded can still be written to.
-	object := &unstructured.Unstructured{}
-	object.SetGroupVersionKind(policy.GroupVersionKind())
-	object.SetNamespace(policy.Namespace)
-	object.SetName(policy.Name)
-	if err := send(object, client.RawPatch(types.JSONPatchType, body)); err != nil {
-		return err
+	if err == nil {
+		policy.ResourceVersion = object.GetResourceVersion()
+		view.Update(resource, object)
 	}
-	policy.ResourceVersion = object.GetResourceVersion()
-	w.State.Update(kinds.PolicyResource(policy.Kind), object)
-	return nil
+	return err
 }

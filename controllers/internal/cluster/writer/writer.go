@@ -57,7 +57,9 @@ func (w *Writer) DryRun(ctx context.Context, target *workload.Workload, edit *wo
 	return w.State.Project(target.Resource, object).Workload, podSecurity, nil
 }
 
-func (w *Writer) patch(ctx context.Context, target *workload.Workload, edit *workload.Edit, opts ...client.PatchOption) (client.Object, error) {
+func (w *Writer) patch(
+	ctx context.Context, target *workload.Workload, edit *workload.Edit, opts ...client.PatchOption,
+) (client.Object, error) {
 	object, err := w.State.NewObject(ctx, state.Query{Resource: target.Resource, Namespace: target.Namespace, Name: target.Name})
 	if err != nil {
 		return nil, err
@@ -108,7 +110,9 @@ func (w *Writer) RemovePod(ctx context.Context, namespace string, removal *rollo
 }
 
 // Delete deletes an object, unless it has changed since it was read.
-func (w *Writer) Delete(ctx context.Context, resource schema.GroupResource, namespace string, o *prune.Object, opts ...client.DeleteOption) error {
+func (w *Writer) Delete(
+	ctx context.Context, resource schema.GroupResource, namespace string, o *prune.Object, opts ...client.DeleteOption,
+) error {
 	object, err := w.State.NewObject(ctx, state.Query{Resource: resource, Namespace: namespace, Name: o.Ref.Name, Form: state.Metadata})
 	if err != nil {
 		return err

@@ -83,7 +83,7 @@ func TestGraceIsUnbrokenAndPerObject(t *testing.T) {
 	}
 	deadline := n.now.Add(time.Minute)
 	if next := n.replan().Next; !next.Equal(deadline) {
-		t.Fatalf("next look at %v, want %v", next, deadline)
+		t.Fatalf("next plan at %v, want %v", next, deadline)
 	}
 	n.put("Pod/user", "", "spec: "+usesConfig("used"))
 	delete(n.objects, "ConfigMap/replaced")

@@ -34,7 +34,7 @@ type pipeline struct {
 	protected map[string]bool
 	// pruned holds "Kind/name@version".
 	pruned map[string]bool
-	// seen holds the names that carried the declared version at some look since it was declared.
+	// seen holds the names that carried the declared version at some plan since it was declared.
 	seen map[string]bool
 }
 

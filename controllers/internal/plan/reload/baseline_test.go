@@ -20,10 +20,10 @@ func TestARecordWipedInTheFirstGenerationWhileNobodyWatched(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(NewWithT(t), v1alpha1.ReloadPolicySpec{Debounce: new(duration(0))})
 			w.planner.Since = w.now
-			w.set("config", "a", "first")
-			template, created := w.add("web", "config", "a").object.Spec.Template, w.now
+			w.set("a", "first")
+			template, created := w.add("config", "a").object.Spec.Template, w.now
 			if w.now = w.now.Add(time.Minute); changed {
-				w.set("config", "a", "second")
+				w.set("a", "second")
 			}
 
 			meta := metav1.ObjectMeta{Namespace: "shop", Name: "web", Generation: 1, CreationTimestamp: metav1.NewTime(created)}

@@ -59,7 +59,8 @@ type Rollout struct {
 // parseRecord returns nil for a record that cannot be compared with digests made with this key.
 func parseRecord(text string, key DigestKey) *Record {
 	var record Record
-	if json.Unmarshal([]byte(text), &record) != nil || record.Version != recordVersion && record.Version != summarizedVersion || record.Key != key.ID() {
+	if json.Unmarshal([]byte(text), &record) != nil || record.Key != key.ID() ||
+		record.Version != recordVersion && record.Version != summarizedVersion {
 		return nil
 	}
 	return &record

@@ -18,8 +18,8 @@ const (
 
 func goldenWorld(t *testing.T) (*world, *deployment) {
 	w := newWorld(NewWithT(t), v1alpha1.ReloadPolicySpec{Debounce: &v1alpha1.Duration{}})
-	w.set("config", "a", "one")
-	return w, w.add("web", "config", "")
+	w.set("a", "one")
+	return w, w.add("config", "")
 }
 
 func TestRecordIsWrittenAsReleased(t *testing.T) {
@@ -28,7 +28,7 @@ func TestRecordIsWrittenAsReleased(t *testing.T) {
 	w.Expect(adoption.Record).To(Equal(goldenAdopted))
 	w.write(web, adoption)
 
-	w.set("config", "a", broken)
+	w.set("a", broken)
 	restart := w.plan(web).Start
 	w.Expect(restart.Record).To(Equal(goldenRolling))
 	w.write(web, &restart.Write)
@@ -47,6 +47,6 @@ func TestReleasedRecordRestartsNothing(t *testing.T) {
 	w.Expect(step.Reason).To(Equal(v1alpha1.ReasonUpToDate))
 	w.Expect(step.Write).To(BeNil())
 
-	w.set("config", "a", "two")
+	w.set("a", "two")
 	w.Expect(w.plan(web).Start).NotTo(BeNil())
 }

@@ -23,8 +23,8 @@ func crowded(t *testing.T) (*world, *deployment) {
 		key := fmt.Sprint("dashboard-", i, ".json")
 		w.data["config"][key], volume.Items = "one", append(volume.Items, corev1.KeyToPath{Key: key, Path: key})
 	}
-	w.set("config", "a", "one")
-	web := w.add("web", "config", "a")
+	w.set("a", "one")
+	web := w.add("config", "a")
 	pod := &web.object.Spec.Template.Spec
 	pod.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{ConfigMap: volume}}}
 	pod.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "v", MountPath: "/v"}}
@@ -47,13 +47,13 @@ func TestASummarizedRecordMissesNoRestartAndAddsNone(t *testing.T) {
 		restart bool
 	}{
 		"no change":                  {func(*world) {}, false},
-		"a key that is not consumed": {func(w *world) { w.set("config", "other", "two") }, false},
-		"one item":                   {func(w *world) { w.set("config", "dashboard-700.json", "two") }, true},
+		"a key that is not consumed": {func(w *world) { w.set("other", "two") }, false},
+		"one item":                   {func(w *world) { w.set("dashboard-700.json", "two") }, true},
 		"every item": {func(w *world) {
 			for key := range w.data["config"] {
 				w.data["config"][key] = "two"
 			}
-			w.set("config", "a", "two")
+			w.set("a", "two")
 		}, true},
 	} {
 		for _, down := range []bool{false, true} {

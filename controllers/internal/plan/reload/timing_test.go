@@ -21,14 +21,14 @@ func TestDebounceWaitsForQuietButAtMostTenTimesAsLong(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(NewWithT(t), v1alpha1.ReloadPolicySpec{})
-			w.set("config", "a", "first")
-			web := w.add("web", "config", "a")
+			w.set("a", "first")
+			web := w.add("config", "a")
 			w.write(web, w.plan(web).Write)
 			seconds := 0
 			for ; seconds < 60; seconds++ {
-				w.set("config", "b", strconv.Itoa(seconds)) // Not consumed, so it delays nothing.
+				w.set("b", strconv.Itoa(seconds)) // Not consumed, so it delays nothing.
 				if seconds < test.edits {
-					w.set("config", "a", strconv.Itoa(seconds))
+					w.set("a", strconv.Itoa(seconds))
 				}
 				if w.plan(web).Start != nil {
 					break
@@ -67,10 +67,10 @@ func TestWindows(t *testing.T) {
 func TestAChangeThatIsUndoneRestartsOnlyIfAPodStartedMeanwhile(t *testing.T) {
 	for _, podStarts := range []bool{false, true} {
 		w := newWorld(NewWithT(t), v1alpha1.ReloadPolicySpec{Debounce: new(duration(time.Hour))})
-		w.set("config", "a", "one")
-		web := w.add("web", "config", "a")
+		w.set("a", "one")
+		web := w.add("config", "a")
 		w.write(web, w.plan(web).Write)
-		w.set("config", "a", "two")
+		w.set("a", "two")
 		w.Expect(w.plan(web).Reason).To(Equal(v1alpha1.ReasonDebouncing))
 
 		w.now = w.now.Add(time.Minute)
@@ -80,7 +80,7 @@ func TestAChangeThatIsUndoneRestartsOnlyIfAPodStartedMeanwhile(t *testing.T) {
 			w.roll(web)
 		}
 		w.now = w.now.Add(time.Minute)
-		w.set("config", "a", "one")
+		w.set("a", "one")
 		w.Expect(w.plan(web).Reason).To(Equal(want))
 		w.now = w.now.Add(time.Hour)
 		w.Expect(w.plan(web).Start != nil).To(Equal(podStarts))

@@ -67,7 +67,8 @@ func (w *world) nextVersion() string {
 	return strconv.Itoa(w.version)
 }
 
-func (w *world) set(name, key, value string) {
+func (w *world) set(key, value string) {
+	const name = "config"
 	if w.data[name] == nil {
 		w.data[name] = map[string]string{}
 	}
@@ -80,7 +81,8 @@ func (w *world) set(name, key, value string) {
 	w.sources[name] = next
 }
 
-func (w *world) add(name, config, key string) *deployment {
+func (w *world) add(config, key string) *deployment {
+	const name = "web"
 	ref := corev1.LocalObjectReference{Name: config}
 	container := corev1.Container{Name: "main", EnvFrom: []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: ref}}}}
 	if key != "" {

@@ -50,7 +50,7 @@ func FailureEvent(stored, progress *Progress, step Step) *Event {
 	return &Event{Reason: step.Reason, Note: step.Message, Warning: true}
 }
 
-// Follow looks at a rollout, which may be nil. what names the change in messages.
+// Follow says where a rollout stands. progress may be nil, and what names the change in messages.
 func Follow(progress *Progress, what string, view View, limits Limits, timer *Timer) Result {
 	if progress == nil || view.Workload.Idle() {
 		timer.Restart()

@@ -106,7 +106,8 @@ type Removal struct {
 // Event tells of the removal.
 func (r *Removal) Event() Event {
 	if r.Delete {
-		return Event{Reason: v1alpha1.ReasonStuckPodDeleted, Note: "deleted pod " + r.Pod.Name + ", which was stuck unready on a change that has been replaced"}
+		note := "deleted pod " + r.Pod.Name + ", which was stuck unready on a change that has been replaced"
+		return Event{Reason: v1alpha1.ReasonStuckPodDeleted, Note: note}
 	}
 	return Event{Reason: v1alpha1.ReasonPodEvicted, Note: "evicted pod " + r.Pod.Name}
 }
