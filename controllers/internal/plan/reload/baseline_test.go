@@ -21,7 +21,7 @@ func TestARecordWipedInTheFirstGenerationWhileNobodyWatched(t *testing.T) {
 			w := newWorld(NewWithT(t), v1alpha1.ReloadPolicySpec{Debounce: new(duration(0))})
 			w.planner.Since = w.now
 			w.set("a", "first")
-			template, created := w.add("config", "a").object.Spec.Template, w.now
+			template, created := w.add("a").object.Spec.Template, w.now
 			if w.now = w.now.Add(time.Minute); changed {
 				w.set("a", "second")
 			}

@@ -19,7 +19,7 @@ const (
 func goldenWorld(t *testing.T) (*world, *deployment) {
 	w := newWorld(NewWithT(t), v1alpha1.ReloadPolicySpec{Debounce: &v1alpha1.Duration{}})
 	w.set("a", "one")
-	return w, w.add("config", "")
+	return w, w.add("")
 }
 
 func TestRecordIsWrittenAsReleased(t *testing.T) {

@@ -24,7 +24,7 @@ func crowded(t *testing.T) (*world, *deployment) {
 		w.data["config"][key], volume.Items = "one", append(volume.Items, corev1.KeyToPath{Key: key, Path: key})
 	}
 	w.set("a", "one")
-	web := w.add("config", "a")
+	web := w.add("a")
 	pod := &web.object.Spec.Template.Spec
 	pod.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{ConfigMap: volume}}}
 	pod.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "v", MountPath: "/v"}}

@@ -22,7 +22,7 @@ func TestDebounceWaitsForQuietButAtMostTenTimesAsLong(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(NewWithT(t), v1alpha1.ReloadPolicySpec{})
 			w.set("a", "first")
-			web := w.add("config", "a")
+			web := w.add("a")
 			w.write(web, w.plan(web).Write)
 			seconds := 0
 			for ; seconds < 60; seconds++ {
@@ -68,7 +68,7 @@ func TestAChangeThatIsUndoneRestartsOnlyIfAPodStartedMeanwhile(t *testing.T) {
 	for _, podStarts := range []bool{false, true} {
 		w := newWorld(NewWithT(t), v1alpha1.ReloadPolicySpec{Debounce: new(duration(time.Hour))})
 		w.set("a", "one")
-		web := w.add("config", "a")
+		web := w.add("a")
 		w.write(web, w.plan(web).Write)
 		w.set("a", "two")
 		w.Expect(w.plan(web).Reason).To(Equal(v1alpha1.ReasonDebouncing))

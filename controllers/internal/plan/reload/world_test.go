@@ -81,8 +81,8 @@ func (w *world) set(key, value string) {
 	w.sources[name] = next
 }
 
-func (w *world) add(config, key string) *deployment {
-	const name = "web"
+func (w *world) add(key string) *deployment {
+	const name, config = "web", "config"
 	ref := corev1.LocalObjectReference{Name: config}
 	container := corev1.Container{Name: "main", EnvFrom: []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: ref}}}}
 	if key != "" {
