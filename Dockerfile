@@ -5,6 +5,7 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY api api
+COPY config/admission config/admission
 COPY controllers controllers
 COPY cmd/manager cmd/manager
 ARG TARGETARCH

@@ -1,9 +1,13 @@
+// Package admission watches over the ValidatingAdmissionPolicies which ensure that a policy grants no more than its
+// author has. They are written in gen.
 package admission
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -12,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,6 +27,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
+	"sigs.k8s.io/yaml"
+
+	"upkeep.dev/upkeep/config/admission"
 )
 
 // +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=validatingadmissionpolicies;validatingadmissionpolicybindings,verbs=list;watch
@@ -32,7 +40,10 @@ var installed = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts
 	Help: "1 if the admission policies that check a policy's author are all present, 0 if not.",
 }, nil)
 
-const risk = "whoever may write a policy can use the manager's rights"
+const (
+	policyKind, bindingKind = "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"
+	risk                    = "whoever may write a policy can use the manager's rights"
+)
 
 type watcher struct {
 	client  client.Client
@@ -43,17 +54,22 @@ type watcher struct {
 // Setup reports on the admission policies for as long as mgr runs. With install, it applies them before it returns,
 // and again whenever they are changed or removed.
 func Setup(ctx context.Context, mgr manager.Manager, install bool) error {
-	objects, err := Objects()
-	if err != nil {
-		return err
+	w := watcher{client: mgr.GetClient(), install: install}
+	for _, document := range strings.Split(admission.Policies, "\n---\n")[1:] {
+		object := &unstructured.Unstructured{}
+		utilruntime.Must(yaml.Unmarshal([]byte(document), object))
+		w.objects = append(w.objects, object)
 	}
-	w := watcher{client: mgr.GetClient(), objects: objects, install: install}
 	if install {
 		if err := w.apply(ctx); err != nil {
 			return err
 		}
 	}
-	switch err := checkAccess(ctx, mgr.GetAPIReader()); {
+	// A watch that can never list would keep the manager from starting.
+	list := func(kind string) error {
+		return mgr.GetAPIReader().List(ctx, &metav1.PartialObjectMetadataList{TypeMeta: typeOf(kind + "List")}, client.Limit(1))
+	}
+	switch err := cmp.Or(list(policyKind), list(bindingKind)); {
 	case apierrors.IsForbidden(err):
 		mgr.GetLogger().Info("Warning: not allowed to see whether the admission policies are installed; without them, " + risk)
 		return nil
@@ -67,19 +83,9 @@ func Setup(ctx context.Context, mgr manager.Manager, install bool) error {
 	return w.register(mgr)
 }
 
-// checkAccess comes before the watches, since one that can never list would keep the manager from starting.
-func checkAccess(ctx context.Context, reader client.Reader) error {
-	for _, kind := range []string{policyKind, bindingKind} {
-		if err := reader.List(ctx, &metav1.PartialObjectMetadataList{TypeMeta: typeOf(kind + "List")}, client.Limit(1)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (w watcher) register(mgr manager.Manager) error {
 	enqueue := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, changed client.Object) []reconcile.Request {
-		if slices.ContainsFunc(guards(), func(g guard) bool { return g.name == changed.GetName() }) {
+		if slices.ContainsFunc(w.objects, func(o *unstructured.Unstructured) bool { return o.GetName() == changed.GetName() }) {
 			return []reconcile.Request{{}}
 		}
 		return nil

@@ -1,25 +1,46 @@
-// Command gen prints the admission policies as YAML.
+// Command gen prints the ValidatingAdmissionPolicies which ensure that a policy grants no more than its author has.
 package main
 
 import (
-	"fmt"
+	_ "embed"
 	"log"
+	"os"
+	"text/template"
 
-	"sigs.k8s.io/yaml"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+)
 
-	"upkeep.dev/upkeep/controllers/internal/admission"
+//go:embed policies.yaml.tmpl
+var policies string
+
+// guard describes the right that the author of some kinds of policy needs on each kind that Field names.
+type guard struct {
+	Name, Resources, Verb, Field string
+	// Implied are the kinds that a target without one stands for. Limit is the most kinds that there can be in all.
+	Implied string
+	Limit   int
+}
+
+const (
+	workloads = "'deployments', 'statefulsets', 'daemonsets', 'replicasets'"
+	// The limits of spec.targets and spec.kinds.
+	maxTargets, maxPruneKinds = 16, 24
 )
 
 func main() {
-	objects, err := admission.Objects()
+	builtin := map[string]string{}
+	for _, kind := range kinds.Builtin() {
+		for _, spelling := range kind.Spellings() {
+			builtin[spelling] = kind.Resource().String()
+		}
+	}
+	functions := template.FuncMap{"builtin": func() map[string]string { return builtin }}
+	err := template.Must(template.New("").Funcs(functions).Parse(policies)).Execute(os.Stdout, []guard{
+		{"upkeep-reloadpolicies", "reloadpolicies, clusterreloadpolicies", "patch", "spec.targets", workloads, maxTargets + 4},
+		{"upkeep-volumepatches", "volumepatches", "patch", "spec.targets", workloads + ", 'cronjobs'", maxTargets + 5},
+		{"upkeep-prunesets", "prunesets", "delete", "spec.kinds", "", maxPruneKinds},
+	})
 	if err != nil {
 		log.Fatal(err)
-	}
-	for _, object := range objects {
-		manifest, err := yaml.Marshal(object)
-		if err != nil {
-			log.Fatal(err)
-		}
-		fmt.Printf("---\n%s", manifest)
 	}
 }
