@@ -13,10 +13,9 @@ import (
 type reloaderSettings struct {
 	flags stakater.Flags
 
-	// compat and alerts are nil while they are off.
-	compat *stakater.Options
+	stakater.Settings
+	// alerts is nil while they are off.
 	alerts *alert.Sender
-	notes  []string
 }
 
 // BindReloaderFlags adds --reloader-compat and Reloader's own flags. Complete takes up their values.
@@ -28,28 +27,12 @@ func (o *Options) Complete(getenv func(string) string, base *manager.Options, lo
 	if err != nil {
 		return err
 	}
-	if o.reloader.alerts = alerts; note != "" {
-		o.reloader.notes = append(o.reloader.notes, note)
+	r := &o.reloader
+	r.alerts, r.Settings = alerts, stakater.Settings{Namespaces: o.Namespaces, Manager: base, Logging: logging}
+	if note != "" {
+		r.Notes = append(r.Notes, note)
 	}
-	settings, err := o.reloader.flags.Settings(o.Namespaces, getenv)
-	if err != nil || settings == nil {
-		return err
-	}
-	o.reloader.compat, o.reloader.notes = settings.Options, append(o.reloader.notes, settings.Notes...)
-	o.Namespaces = settings.Namespaces
-	base.LeaderElection = base.LeaderElection || settings.LeaderElect
-	if settings.PprofAddress != "" {
-		base.PprofBindAddress = settings.PprofAddress
-	}
-	if settings.LogLevel != nil {
-		logging.Level = settings.LogLevel
-	}
-	switch {
-	case settings.LogAsText == nil:
-	case *settings.LogAsText:
-		zap.ConsoleEncoder()(logging)
-	default:
-		zap.JSONEncoder()(logging)
-	}
-	return nil
+	err = r.flags.Apply(&r.Settings, getenv)
+	o.Namespaces = r.Namespaces
+	return err
 }

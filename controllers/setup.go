@@ -44,7 +44,7 @@ func Setup(config *rest.Config, base manager.Options, options Options) (manager.
 	if err != nil {
 		return nil, err
 	}
-	if compat := options.reloader.compat; compat != nil {
+	if compat := options.reloader.Options; compat != nil {
 		declared = append(declared, compat.Kinds...)
 	}
 	config = rest.CopyConfig(config)
@@ -55,7 +55,7 @@ func Setup(config *rest.Config, base manager.Options, options Options) (manager.
 	if err != nil {
 		return nil, fmt.Errorf("creating the manager: %w", err)
 	}
-	for _, note := range options.reloader.notes {
+	for _, note := range options.reloader.Notes {
 		mgr.GetLogger().Info(note)
 	}
 	shared, err := share(mgr, options, declared)
@@ -65,7 +65,7 @@ func Setup(config *rest.Config, base manager.Options, options Options) (manager.
 	err = errors.Join(
 		reloadpolicy.Setup(mgr, reloadpolicy.Options{
 			Shared: shared, SystemNamespace: options.SystemNamespace,
-			ClusterWide: len(options.Namespaces) == 0, Reloader: options.reloader.compat,
+			ClusterWide: len(options.Namespaces) == 0, Reloader: options.reloader.Options,
 		}),
 		volumepatch.Setup(mgr, shared),
 		pruneset.Setup(mgr, shared.Reporter, pruneset.Options{

@@ -49,8 +49,8 @@ type consumer struct {
 	// rules is nil unless a valid policy governs it. included are the sources that count whole under them.
 	rules    *reload.Rules
 	included []refs.Object
-	// report is what the policy's status says of it.
-	report *v1alpha1.ObjectStatus
+	// listed are the workloads in that policy's status.
+	listed []v1alpha1.ObjectStatus
 }
 
 // consumers returns them all, with the pods that it listed to find them.
@@ -59,7 +59,13 @@ func (c *Cluster) consumers(ctx context.Context) (all []*consumer, pods []*corev
 	if err != nil {
 		return nil, nil, err
 	}
-	reports := reportsOf(local, cluster)
+	listed := map[outcome.Ref][]v1alpha1.ObjectStatus{}
+	for _, p := range local {
+		listed[outcome.Ref{Namespace: p.Namespace, Name: p.Name}] = p.Status.Targets
+	}
+	for _, p := range cluster {
+		listed[outcome.Ref{Name: p.Name}] = p.Status.Targets
+	}
 	annotations := stakater.Defaults()
 	previewer := reloadpolicy.NewPreviewer(ctx, c.shared, c.shared.Core, c.options.SystemNamespace, local, cluster)
 	for _, w := range c.state.Workloads("") {
@@ -69,7 +75,7 @@ func (c *Cluster) consumers(ctx context.Context) (all []*consumer, pods []*corev
 		u := &consumer{ref: w.Ref(), uses: w.Uses, workload: w}
 		if u.policy, u.spec = previewer.Governor(w); u.spec != nil {
 			u.rules, _ = reload.Compile(u.policy.Kind, &metav1.ObjectMeta{Name: u.policy.Name}, u.spec)
-			u.report = reports[[2]outcome.Ref{u.policy, u.ref}]
+			u.listed = listed[outcome.Ref{Namespace: u.policy.Namespace, Name: u.policy.Name}]
 		} else if u.rules = annotations.Translate(w, c.state.NamespaceLabels).Rules; u.rules != nil {
 			u.policy, u.spec = outcome.Ref{Kind: stakater.PolicyKind}, &v1alpha1.ReloadPolicySpec{}
 			c.warnf("Reloader's annotations are taken to be honoured, as with --reloader-compat and no other flag")
@@ -95,24 +101,6 @@ func (c *Cluster) consumers(ctx context.Context) (all []*consumer, pods []*corev
 	err = errors.Join(c.each(ctx, kinds.Pods, visit), c.each(ctx, workload.Jobs, visit))
 	slices.SortFunc(all, func(a, b *consumer) int { return a.ref.Compare(b.ref) })
 	return all, pods, err
-}
-
-// reportsOf indexes what the policies' statuses say, by policy and workload.
-func reportsOf(local []v1alpha1.ReloadPolicy, cluster []v1alpha1.ClusterReloadPolicy) map[[2]outcome.Ref]*v1alpha1.ObjectStatus {
-	reports := map[[2]outcome.Ref]*v1alpha1.ObjectStatus{}
-	note := func(kind string, policy metav1.Object, targets []v1alpha1.ObjectStatus) {
-		by := outcome.Ref{Group: v1alpha1.GroupVersion.Group, Kind: kind, Namespace: policy.GetNamespace(), Name: policy.GetName()}
-		for _, t := range targets {
-			reports[[2]outcome.Ref{by, {Group: t.Group, Kind: t.Kind, Namespace: t.Namespace, Name: t.Name}}] = &t
-		}
-	}
-	for i := range local {
-		note(reloadKind, &local[i], local[i].Status.Targets)
-	}
-	for i := range cluster {
-		note(clusterReloadKind, &cluster[i], cluster[i].Status.Targets)
-	}
-	return reports
 }
 
 // arrival says how a change of what one use reads would reach the pods, and why.

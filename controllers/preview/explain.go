@@ -87,7 +87,12 @@ func (c *Cluster) Explain(ctx context.Context, kind schema.GroupVersionKind, nam
 }
 
 func (c *Cluster) explainConsumer(ctx context.Context, u *consumer) *Explanation {
-	e := &Explanation{Subject: u.ref.String(), Policy: u.policy.String(), Status: u.report}
+	e := &Explanation{Subject: u.ref.String(), Policy: u.policy.String()}
+	for _, listed := range u.listed {
+		if u.ref == (outcome.Ref{Group: listed.Group, Kind: listed.Kind, Namespace: listed.Namespace, Name: listed.Name}) {
+			e.Status = &listed
+		}
+	}
 	objects := slices.Clone(u.included)
 	for _, use := range u.uses {
 		if use.Kind != refs.ServiceAccount && use.Kind != refs.Claim {

@@ -1,7 +1,9 @@
 package preview
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,8 +12,6 @@ import (
 	"github.com/pmezard/go-difflib/difflib"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -118,34 +118,20 @@ func (c *Cluster) dryRun(ctx context.Context, planned engine.Planned) error {
 	return err
 }
 
-func (c *Cluster) assumeEdit(ctx context.Context, w *workload.Workload, edit *workload.Edit) error {
-	if edit.Storage == nil {
-		return nil
-	}
+func (c *Cluster) assumeEdit(ctx context.Context, w *workload.Workload, edit *workload.Edit) (err error) {
 	object := c.assumed[w.Key]
 	if object == nil {
-		object = &unstructured.Unstructured{}
-		object.SetGroupVersionKind(w.Reference().GroupVersionKind())
-		if err := c.client.Get(ctx, client.ObjectKey{Namespace: w.Namespace, Name: w.Name}, object); err != nil {
+		if object, err = c.state.Whole(ctx, w.Resource, w.Namespace, w.Name); err != nil {
 			return err
 		}
 	}
-	_, body, err := w.Patch(edit)
-	if err != nil {
-		return err
-	}
-	operations, err := jsonpatch.DecodePatch(body)
-	if err != nil {
-		return err
-	}
+	_, body, patchErr := w.Patch(edit)
+	operations, decodeErr := jsonpatch.DecodePatch(body)
 	text, err := object.MarshalJSON()
-	if err == nil {
+	if err = errors.Join(patchErr, decodeErr, err); err == nil {
 		text, err = operations.Apply(text)
 	}
-	if err == nil {
-		err = object.UnmarshalJSON(text)
-	}
-	if err != nil {
+	if err = cmp.Or(err, object.UnmarshalJSON(text)); err != nil {
 		return err
 	}
 	return c.assumeWorkload(w.Resource, object)

@@ -48,8 +48,9 @@ func (c *Cluster) prunes(ctx context.Context, set *v1alpha1.PruneSet, drafts []d
 		}
 		all = append(all, item)
 	}
+	changesFirst := map[bool]int{true: -1}
 	slices.SortFunc(all, func(a, b Item) int {
-		return cmp.Or(changesFirst(a)-changesFirst(b), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(changesFirst[a.Change]-changesFirst[b.Change], cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
 	if plan.Hold.Reason != "" {
 		all = slices.Insert(all, 0, itemOf(outcome.Ref{}, plan.Hold, false))
@@ -86,13 +87,6 @@ func (c *Cluster) readDrafted(ctx context.Context, query state.Query, drafts []d
 		}
 	}
 	return objects, err
-}
-
-func changesFirst(item Item) int {
-	if item.Change {
-		return 0
-	}
-	return 1
 }
 
 // Resource resolves a kind as a PruneSet's spec.kinds may spell it.

@@ -67,7 +67,7 @@ func Setup(mgr manager.Manager, reporter *report.Reporter, options Options) erro
 	r := &reconciler{Options: options, retries: cluster.NewBackoff()}
 	err := cluster.NewController(mgr, "pruneset").
 		WatchesRawSource(r.Watch(cluster.Itself, kinds.PruneSets)).
-		WatchesRawSource(r.WatchAll(r.setsBeside, settleDelay)).
+		WatchesRawSource(r.WatchAfter(settleDelay, r.setsBeside)).
 		Complete(r)
 	if err != nil {
 		return fmt.Errorf("setting up PruneSets: %w", err)
@@ -111,18 +111,16 @@ func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile
 	p := &pass{reconciler: r, name: name, set: set, last: last, failures: failures{}}
 	deleted, err := p.run(ctx)
 	next, wait := memo{readLive: p.readLive, refused: p.failures, resourceVersion: p.set.ResourceVersion}, engine.RescanInterval
-	if err != nil || p.unfinished() {
-		wait = r.retries.When(name)
-	} else {
-		r.retries.Forget(name)
-	}
 	if due := p.plan.Next; deleted {
 		wait = 0
 	} else if !due.IsZero() {
 		wait = min(wait, due.Sub(r.Clock.Now()))
 	}
 	if err != nil || p.unfinished() {
+		wait = min(wait, r.retries.When(name))
 		next.retryAt = r.Clock.Now().Add(wait)
+	} else {
+		r.retries.Forget(name)
 	}
 	r.memos.Store(name, next)
 	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {

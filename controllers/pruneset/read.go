@@ -9,9 +9,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -88,10 +86,8 @@ func (w *worldReader) readMembers(ctx context.Context) error {
 		return err
 	}
 	for _, kind := range resolved {
-		query := state.Query{Resource: kind.Resource, Namespace: w.set.Namespace, Selector: withoutBackups(w.rules.Selector)}
-		if !prune.HasHealth(kind.GroupKind()) {
-			query.Form = state.Metadata
-		}
+		query := state.Query{Resource: kind.Resource, Namespace: w.set.Namespace, Selector: w.rules.Selector}
+		query.MetadataOnly = !prune.HasHealth(kind.GroupKind())
 		objects, err := w.read(ctx, query)
 		if errors.Is(err, kinds.ErrNotServed) {
 			return w.unknownKind(kind.Resource.String())
@@ -106,15 +102,9 @@ func (w *worldReader) readMembers(ctx context.Context) error {
 	return nil
 }
 
-func withoutBackups(selector labels.Selector) labels.Selector {
-	noBackup, _ := labels.NewRequirement(v1alpha1.BackupLabel, selection.DoesNotExist, nil) // The label is a valid one.
-	requirements, _ := selector.Requirements()
-	return labels.NewSelector().Add(append(slices.Clone(requirements), *noBackup)...)
-}
-
 func (w *worldReader) readUsers(ctx context.Context) (syncing error) {
 	custom := slices.SortedFunc(maps.Keys(w.Templates), func(a, b schema.GroupResource) int { return strings.Compare(a.String(), b.String()) })
-	queries := []state.Query{{Resource: kinds.Namespaces, Name: w.set.Namespace, Form: state.Metadata}}
+	queries := []state.Query{{Resource: kinds.Namespaces, Name: w.set.Namespace, MetadataOnly: true}}
 	for _, resource := range prune.UserResources(custom...) {
 		queries = append(queries, state.Query{Resource: resource, Namespace: w.set.Namespace})
 	}

@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -34,19 +33,10 @@ const workers = 8
 // A missing right, CRD or quota sends no event, so retries never get rarer than maxRetryDelay.
 const minRetryDelay, maxRetryDelay = 250 * time.Millisecond, 15 * time.Second
 
-type (
-	// Source is something that wakes a controller.
-	Source = source.TypedSource[outcome.Ref]
-	queue  = workqueue.TypedRateLimitingInterface[outcome.Ref]
-)
+// Source is something that wakes a controller.
+type Source = source.TypedFunc[outcome.Ref]
 
-// namedSource has a name for the log.
-type namedSource struct {
-	name string
-	source.TypedFunc[outcome.Ref]
-}
-
-func (s namedSource) String() string { return s.name }
+type queue = workqueue.TypedRateLimitingInterface[outcome.Ref]
 
 // NewController begins a controller whose requests are the names of policies.
 func NewController(mgr manager.Manager, name string) *builder.TypedBuilder[outcome.Ref] {
@@ -69,10 +59,17 @@ func NewBackoff() workqueue.TypedRateLimiter[outcome.Ref] {
 // Watch wakes the policies that a function names for each change of some resources, and for each of their objects
 // that there is when the controller starts.
 func (s Shared) Watch(wake func(state.Change) []outcome.Ref, resources ...schema.GroupResource) Source {
-	return namedSource{fmt.Sprint(resources), func(_ context.Context, q queue) error {
+	return s.WatchAfter(0, wake, resources...)
+}
+
+// WatchAfter is Watch with a delay. With no resources, it is for the changes of all that are watched.
+func (s Shared) WatchAfter(delay time.Duration, wake func(state.Change) []outcome.Ref, resources ...schema.GroupResource) Source {
+	return func(_ context.Context, q queue) error {
 		notify := func(change state.Change) {
-			if slices.Contains(resources, change.Resource) {
-				addAll(q, wake(change), 0)
+			if len(resources) == 0 || slices.Contains(resources, change.Resource) {
+				for _, policy := range wake(change) {
+					q.AddAfter(policy, delay)
+				}
 			}
 		}
 		s.State.Subscribe(notify)
@@ -82,20 +79,6 @@ func (s Shared) Watch(wake func(state.Change) []outcome.Ref, resources ...schema
 			}
 		}
 		return nil
-	}}
-}
-
-// WatchAll wakes the policies that a function names for each change of any resource, after a delay.
-func (s Shared) WatchAll(wake func(state.Change) []outcome.Ref, delay time.Duration) Source {
-	return namedSource{"every watched kind", func(_ context.Context, q queue) error {
-		s.State.Subscribe(func(change state.Change) { addAll(q, wake(change), delay) })
-		return nil
-	}}
-}
-
-func addAll(q queue, policies []outcome.Ref, delay time.Duration) {
-	for _, policy := range policies {
-		q.AddAfter(policy, delay)
 	}
 }
 
@@ -111,16 +94,16 @@ func Itself(change state.Change) []outcome.Ref {
 // and for each change of their workloads, those workloads' pods and their sources.
 func NewEngine[Memo any](s Shared, writer engine.Writer) (*engine.Engine[Memo], Source) {
 	e := &engine.Engine[Memo]{Cluster: s.State, Writer: writer, Clock: s.Clock, NewRunner: s.Pool.NewRunner}
-	changes := s.WatchAll(func(change state.Change) []outcome.Ref {
+	changes := s.WatchAfter(0, func(change state.Change) []outcome.Ref {
 		if translated, matters := s.forEngine(change); matters {
 			return e.Notice(translated)
 		}
 		return nil
-	}, 0)
-	return e, namedSource{"workloads, their pods and their sources", func(ctx context.Context, q queue) error {
+	})
+	return e, func(ctx context.Context, q queue) error {
 		e.Queue = q
 		return changes.Start(ctx, q)
-	}}
+	}
 }
 
 func (s Shared) forEngine(change state.Change) (_ engine.Change, matters bool) {
@@ -155,7 +138,7 @@ func ForEngine[Memo any](s Shared, kind string, policy metav1.Object, stored *v1
 		Ref:        outcome.Ref{Group: v1alpha1.GroupVersion.Group, Kind: kind, Namespace: object.Namespace, Name: object.Name},
 		Generation: policy.GetGeneration(), Request: policy.GetAnnotations()[v1alpha1.RequestedAtAnnotation], Status: *stored,
 		Current: func(ctx context.Context) (bool, error) {
-			query := state.Query{Resource: kinds.PolicyResource(kind), Namespace: object.Namespace, Name: object.Name, Form: state.Metadata}
+			query := state.Query{Resource: kinds.PolicyResource(kind), Namespace: object.Namespace, Name: object.Name, MetadataOnly: true}
 			live, err := s.State.Live(ctx, query)
 			return len(live) == 1 && live[0].UID == object.UID && live[0].Generation == policy.GetGeneration(), err
 		},

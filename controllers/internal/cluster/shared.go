@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/kubernetes"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	eventsv1 "k8s.io/client-go/kubernetes/typed/events/v1"
@@ -56,15 +56,13 @@ func Connect(config *rest.Config, options state.Options) (Shared, error) {
 		return Shared{}, fmt.Errorf("creating a client: %w", err)
 	}
 	c, clientErr := client.NewWithWatch(config, client.Options{HTTPClient: httpClient, Scheme: NewScheme(), FieldOwner: v1alpha1.FieldManager})
-	discoverer, discoveryErr := discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
-	core, coreErr := corev1client.NewForConfigAndClient(config, httpClient)
-	events, eventsErr := eventsv1.NewForConfigAndClient(config, httpClient)
-	if err := errors.Join(clientErr, discoveryErr, coreErr, eventsErr); err != nil {
+	clientset, err := kubernetes.NewForConfigAndClient(config, httpClient)
+	if err := errors.Join(clientErr, err); err != nil {
 		return Shared{}, fmt.Errorf("creating a client: %w", err)
 	}
-	view := state.New(c, discoverer, clock.RealClock{}, options)
+	view := state.New(c, clientset.Discovery(), clock.RealClock{}, options)
 	return Shared{
-		State: view, Writer: &writer.Writer{Client: c, State: view}, Core: core, Events: events,
+		State: view, Writer: &writer.Writer{Client: c, State: view}, Core: clientset.CoreV1(), Events: clientset.EventsV1(),
 		Pool: make(engine.Pool, maxWrites), Clock: clock.RealClock{},
 	}, nil
 }

@@ -23,11 +23,17 @@ type Change struct {
 
 // Notice marks the workloads that a change concerns as dirty, and returns the policies to wake.
 func (e *Engine[Memo]) Notice(change Change) (wake []outcome.Ref) {
-	neighbours := sync.OnceValue(func() []*workload.Workload { return e.Cluster.Workloads(change.Namespace) })
+	everywhere, vague := change.Namespace == "", len(change.Workloads)+len(change.Sources) == 0
+	candidates := sync.OnceValue(func() []*workload.Workload {
+		if everywhere || len(change.Workloads) > 0 && !change.Relabelled {
+			return change.Workloads
+		}
+		return append(e.Cluster.Workloads(change.Namespace), change.Workloads...)
+	})
 	e.mu.RLock()
 	defer e.mu.RUnlock()
 	for ref, t := range e.trackers {
-		if ref.Namespace != "" && change.Namespace != "" && ref.Namespace != change.Namespace {
+		if ref.Namespace != "" && !everywhere && ref.Namespace != change.Namespace {
 			continue
 		}
 		var policy *Policy[Memo]
@@ -35,33 +41,19 @@ func (e *Engine[Memo]) Notice(change Change) (wake []outcome.Ref) {
 			continue // Its first run is under way, and reads everything.
 		}
 		var dirty []workload.Key
-		everywhere := change.Namespace == ""
-		for _, w := range change.candidates(everywhere, neighbours) {
-			if policy.concerns(&change, w) && policy.covers(w) || change.isVague() {
+		for _, w := range candidates() {
+			if policy.concerns(&change, w) && policy.covers(w) || vague {
 				dirty = append(dirty, w.Key)
 			}
 		}
 		// In one step, so that the workloads that share a change are paced together, and start in order.
 		t.locked(func() { t.dirty, t.allDirty = t.dirty.Insert(dirty...), t.allDirty || everywhere })
 		// Status tells of targets that match nothing, so a workload that is not covered can change it too.
-		if len(dirty) > 0 || change.Relabelled || change.isVague() {
+		if len(dirty) > 0 || change.Relabelled || vague {
 			wake = append(wake, ref)
 		}
 	}
 	return wake
-}
-
-func (c *Change) isVague() bool { return len(c.Workloads)+len(c.Sources) == 0 }
-
-// candidates returns the workloads that are worth asking about.
-func (c *Change) candidates(everywhere bool, neighbours func() []*workload.Workload) []*workload.Workload {
-	switch {
-	case everywhere:
-		return nil
-	case len(c.Workloads) > 0 && !c.Relabelled:
-		return c.Workloads
-	}
-	return slices.Concat(c.Workloads, neighbours())
 }
 
 func (p *Policy[Memo]) concerns(c *Change, w *workload.Workload) bool {

@@ -249,10 +249,6 @@ func (c *cluster) Workloads(string) (all []*workload.Workload) {
 	return all
 }
 
-func (c *cluster) Users(_ string, object refs.Object) []*workload.Workload {
-	return slices.DeleteFunc(c.Workloads(namespace), func(w *workload.Workload) bool { return !w.Names(object) })
-}
-
 func podsOf(w *workload.Workload, pods []pod) *workload.Pods {
 	result := &workload.Pods{}
 	for _, p := range pods {

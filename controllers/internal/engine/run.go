@@ -125,9 +125,6 @@ func (r *run[Memo]) refresh(key workload.Key, inherited bool) *entry[Memo] {
 
 func (r *run[Memo]) findOverlap(e *entry[Memo]) {
 	namespace := e.workload.Namespace
-	if r.neighbours == nil {
-		r.neighbours = map[string][]*workload.Workload{}
-	}
 	if r.neighbours[namespace] == nil {
 		r.neighbours[namespace] = r.Cluster.Workloads(namespace)
 	}

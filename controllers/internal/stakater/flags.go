@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 	"go.uber.org/zap/zapcore"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
 // Flags are Reloader's own, and the two of ours that go with them.
@@ -87,23 +89,21 @@ func (f *Flags) Bind(flags *pflag.FlagSet) {
 	flags.AddFlagSet(f.set)
 }
 
-// Settings are all that the flags and the environment ask for.
+// Settings are all that the flags and the environment can change.
 type Settings struct {
+	// Options stays nil if compatibility is off.
 	*Options
 	// Namespaces are those that the manager is limited to, if any.
-	Namespaces   []string
-	LeaderElect  bool
-	PprofAddress string
-	// LogLevel and LogAsText are nil to leave logging as it is.
-	LogLevel  *zapcore.Level
-	LogAsText *bool
+	Namespaces []string
+	Manager    *manager.Options
+	Logging    *zap.Options
 	// Notes tell of each setting that has no effect, and why.
 	Notes []string
 }
 
-// Settings returns nil if compatibility is off. namespaces is the manager's own --namespaces.
-func (f *Flags) Settings(namespaces []string, getenv func(string) string) (*Settings, error) {
-	s, enabled := &Settings{Namespaces: namespaces, LeaderElect: f.ha}, f.enabled
+// Apply changes the settings as the flags, once parsed, and the environment ask.
+func (f *Flags) Apply(s *Settings, getenv func(string) string) (err error) {
+	enabled := f.enabled
 	if f.set != nil {
 		f.set.VisitAll(func(flag *pflag.Flag) {
 			enabled = enabled || flag.Changed
@@ -114,14 +114,14 @@ func (f *Flags) Settings(namespaces []string, getenv func(string) string) (*Sett
 	}
 	if !enabled {
 		if f.runJobs {
-			return nil, errors.New("--reloader-run-jobs needs --reloader-compat")
+			return errors.New("--reloader-run-jobs needs --reloader-compat")
 		}
-		return nil, nil
+		return nil
 	}
-	var err error
 	if s.Options, err = f.options(); err != nil {
-		return nil, err
+		return err
 	}
+	s.Manager.LeaderElection = s.Manager.LeaderElection || f.ha
 	s.environment(getenv)
 	if len(s.Namespaces) > 0 && s.namespaces != nil {
 		s.namespaces = nil
@@ -131,11 +131,11 @@ func (f *Flags) Settings(namespaces []string, getenv func(string) string) (*Sett
 		s.note("--ignored-workload-types", "Jobs and CronJobs are left alone unless --reloader-run-jobs is set")
 	}
 	if f.pprof {
-		s.PprofAddress = f.pprofAddr
+		s.Manager.PprofBindAddress = f.pprofAddr
 	} else if f.set.Changed("pprof-addr") {
 		s.note("--pprof-addr", "--enable-pprof is not set")
 	}
-	return s, f.logging(s)
+	return f.logging(s.Logging)
 }
 
 func (s *Settings) note(setting, why string) {
@@ -158,16 +158,18 @@ func (s *Settings) environment(getenv func(string) string) {
 	}
 }
 
-func (f *Flags) logging(s *Settings) error {
-	if f.set.Changed("log-format") {
-		s.LogAsText = new(!strings.EqualFold(f.logFormat, "json"))
+func (f *Flags) logging(options *zap.Options) error {
+	if strings.EqualFold(f.logFormat, "json") {
+		zap.JSONEncoder()(options)
+	} else if f.set.Changed("log-format") {
+		zap.ConsoleEncoder()(options)
 	}
 	if f.logLevel != "" {
 		level, err := zapcore.ParseLevel(strings.NewReplacer("trace", "debug", "warning", "warn").Replace(strings.ToLower(f.logLevel)))
 		if err != nil {
 			return fmt.Errorf("--log-level: %w", err)
 		}
-		s.LogLevel = &level
+		options.Level = level
 	}
 	return oneOf("log-format", []string{f.logFormat}, "json", "text", "")
 }

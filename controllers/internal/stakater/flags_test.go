@@ -6,7 +6,8 @@ import (
 
 	. "github.com/onsi/gomega"
 	"github.com/spf13/pflag"
-	"go.uber.org/zap/zapcore"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"upkeep.dev/upkeep/controllers/internal/stakater"
 )
@@ -19,12 +20,13 @@ func parse(args string, environment map[string]string) (*stakater.Settings, erro
 	if err := set.Parse(strings.Fields(args)); err != nil {
 		return nil, err
 	}
-	return flags.Settings(nil, func(name string) string { return environment[name] })
+	settings := &stakater.Settings{Manager: &manager.Options{}, Logging: &zap.Options{}}
+	return settings, flags.Apply(settings, func(name string) string { return environment[name] })
 }
 
 func TestEachOfReloadersFlagsTurnsCompatibilityOn(t *testing.T) {
 	g := NewWithT(t)
-	g.Expect(parse("", map[string]string{"KUBERNETES_NAMESPACE": "a"})).To(BeNil())
+	g.Expect(parse("", map[string]string{"KUBERNETES_NAMESPACE": "a"})).To(And(HaveField("Options", BeNil()), HaveField("Namespaces", BeEmpty())))
 	needless := []string{
 		"--reload-strategy=annotations", "--sync-after-restart", "--pause-deployment-time-annotation=a", "--ignored-workload-types=jobs,cronjobs", "--pprof-addr=:1",
 	}
@@ -48,10 +50,14 @@ func TestFlagsReachTheProcess(t *testing.T) {
 	g := NewWithT(t)
 	settings, err := parse("--enable-ha --enable-pprof --log-level=warning --log-format=", map[string]string{"KUBERNETES_NAMESPACE": "shop"})
 	g.Expect(err).NotTo(HaveOccurred())
-	settings.Options = nil
-	g.Expect(*settings).To(Equal(stakater.Settings{
-		Namespaces: []string{"shop"}, LeaderElect: true, PprofAddress: ":6060", LogLevel: new(zapcore.WarnLevel), LogAsText: new(true),
-	}))
+	g.Expect(settings.Namespaces).To(ConsistOf("shop"))
+	g.Expect(settings.Notes).To(BeEmpty())
+	g.Expect(*settings.Manager).To(Equal(manager.Options{LeaderElection: true, PprofBindAddress: ":6060"}))
+	var log strings.Builder
+	logger := zap.New(zap.UseFlagOptions(settings.Logging), zap.WriteTo(&log))
+	logger.Info("below the level")
+	logger.Error(nil, "as text")
+	g.Expect(log.String()).To(And(ContainSubstring("	as text"), Not(ContainSubstring("below the level"))))
 }
 
 func TestBadValuesNameTheirFlag(t *testing.T) {

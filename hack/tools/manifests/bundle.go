@@ -16,14 +16,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 )
 
 const bundleDir = "bundle/manifests"
 
-func writeBundle(install []manifest, rules map[string][]rbacv1.PolicyRule) error {
+func writeBundle(install manifests, rules map[string][]rbacv1.PolicyRule) error {
 	csv, err := clusterServiceVersion(install, rules)
 	if err != nil {
 		return err
@@ -37,18 +36,16 @@ func writeBundle(install []manifest, rules map[string][]rbacv1.PolicyRule) error
 
 	for _, m := range install {
 		// OLM makes the other roles from the ClusterServiceVersion.
-		if slices.Contains([]string{"CustomResourceDefinition", "PodDisruptionBudget", "Service"}, m.Kind) ||
-			m.Kind == "ClusterRole" && (m.Name == "upkeep-metrics-reader" || m.Name == "upkeep-prune") {
-			var object unstructured.Unstructured
-			errs = append(errs, yaml.Unmarshal(m.text, &object))
-			object.SetNamespace("")
-			errs = append(errs, write(fmt.Sprintf("%s/%s.%s.yaml", bundleDir, m.Name, strings.ToLower(m.Kind)), &object))
+		if slices.Contains([]string{"CustomResourceDefinition", "PodDisruptionBudget", "Service"}, m.GetKind()) ||
+			m.GetKind() == "ClusterRole" && (m.GetName() == "upkeep-metrics-reader" || m.GetName() == "upkeep-prune") {
+			m.SetNamespace("")
+			errs = append(errs, write(fmt.Sprintf("%s/%s.%s.yaml", bundleDir, m.GetName(), strings.ToLower(m.GetKind())), m))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func clusterServiceVersion(install []manifest, rules map[string][]rbacv1.PolicyRule) (*olm.ClusterServiceVersion, error) {
+func clusterServiceVersion(install manifests, rules map[string][]rbacv1.PolicyRule) (*olm.ClusterServiceVersion, error) {
 	base, baseErr := os.ReadFile("config/olm/clusterserviceversion.yaml")
 	deployments, deploymentsErr := decodeAll[appsv1.Deployment](install, "Deployment")
 	crds, crdsErr := decodeAll[apiextensionsv1.CustomResourceDefinition](install, "CustomResourceDefinition")
@@ -74,7 +71,7 @@ func clusterServiceVersion(install []manifest, rules map[string][]rbacv1.PolicyR
 
 // installStrategy runs the manager in the namespaces of its OperatorGroup. OLM grants "permissions" in those and in
 // the manager's own, or everywhere for a group that targets all.
-func installStrategy(deployment appsv1.Deployment, rules map[string][]rbacv1.PolicyRule, install []manifest) olm.NamedInstallStrategy {
+func installStrategy(deployment appsv1.Deployment, rules map[string][]rbacv1.PolicyRule, install manifests) olm.NamedInstallStrategy {
 	pod := &deployment.Spec.Template.Spec
 	manager := &pod.Containers[0]
 	manager.Args = append(manager.Args, "--namespaces=$(TARGET_NAMESPACES)", "--install-admission-policies")
@@ -89,8 +86,8 @@ func installStrategy(deployment appsv1.Deployment, rules map[string][]rbacv1.Pol
 		Verbs:     []string{"create", "patch"},
 	}
 	for _, m := range install {
-		if m.Kind == "ValidatingAdmissionPolicy" {
-			installAdmission.ResourceNames = append(installAdmission.ResourceNames, m.Name)
+		if m.GetKind() == "ValidatingAdmissionPolicy" {
+			installAdmission.ResourceNames = append(installAdmission.ResourceNames, m.GetName())
 		}
 	}
 	grant := func(rules ...[]rbacv1.PolicyRule) []olm.StrategyDeploymentPermissions {

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"flag"
 	"fmt"
@@ -15,6 +14,8 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	yamlstream "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 )
@@ -83,37 +84,28 @@ func inScope(rules []rbacv1.PolicyRule, cluster bool) []rbacv1.PolicyRule {
 	return kept
 }
 
-// manifest is one YAML document.
-type manifest struct {
-	metav1.PartialObjectMetadata
-	text []byte
-}
+type manifests []*unstructured.Unstructured
 
-func readManifests(input io.Reader) ([]manifest, error) {
-	var manifests []manifest
-	for reader := yamlstream.NewYAMLReader(bufio.NewReader(input)); ; {
-		text, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return manifests, nil
+func readManifests(input io.Reader) (all manifests, err error) {
+	for decoder := yamlstream.NewYAMLToJSONDecoder(input); ; {
+		m := &unstructured.Unstructured{}
+		if err := decoder.Decode(m); errors.Is(err, io.EOF) {
+			return all, nil
 		} else if err != nil {
 			return nil, err
 		}
-		m := manifest{text: text}
-		if err := yaml.Unmarshal(text, &m.PartialObjectMetadata); err != nil {
-			return nil, err
-		}
-		manifests = append(manifests, m)
+		all = append(all, m)
 	}
 }
 
 // decodeAll returns the manifests of the given kinds, of which there has to be at least one.
-func decodeAll[T any](manifests []manifest, kinds ...string) ([]T, error) {
+func decodeAll[T any](all manifests, kinds ...string) ([]T, error) {
 	var objects []T
-	for _, m := range manifests {
-		if slices.Contains(kinds, m.Kind) {
+	for _, m := range all {
+		if slices.Contains(kinds, m.GetKind()) {
 			var object T
-			if err := yaml.Unmarshal(m.text, &object); err != nil {
-				return nil, fmt.Errorf("%s %s: %w", m.Kind, m.Name, err)
+			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(m.Object, &object); err != nil {
+				return nil, fmt.Errorf("%s %s: %w", m.GetKind(), m.GetName(), err)
 			}
 			objects = append(objects, object)
 		}

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,9 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/metadata"
+	"k8s.io/cli-runtime/pkg/resource"
 
 	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/manifest"
 )
@@ -64,13 +62,13 @@ func kindAndName(args []string) (kind, name string, err error) {
 
 // resolve takes any spelling of a kind that kubectl does.
 func (p *plugin) resolve(spelling string) (schema.GroupVersionKind, error) {
-	versioned, resource := schema.ParseResourceArg(strings.ToLower(spelling))
+	versioned, unversioned := schema.ParseResourceArg(strings.ToLower(spelling))
 	if versioned != nil {
 		if kind, err := p.mapper.KindFor(*versioned); err == nil {
 			return kind, nil
 		}
 	}
-	kind, err := p.mapper.KindFor(resource.WithVersion(""))
+	kind, err := p.mapper.KindFor(unversioned.WithVersion(""))
 	if err != nil {
 		return kind, fmt.Errorf("looking up kind %q: %w", spelling, err)
 	}
@@ -94,8 +92,8 @@ func (p *plugin) completeFlags(root *cobra.Command) {
 		config, _ := p.flags.ToRawKubeConfigLoader().RawConfig()
 		return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 	}
-	namespaces := func(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-		return p.names(command.Context(), "namespaces", ""), cobra.ShellCompDirectiveNoFileComp
+	namespaces := func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		return p.names("namespaces", ""), cobra.ShellCompDirectiveNoFileComp
 	}
 	cobra.CheckErr(errors.Join(
 		root.RegisterFlagCompletionFunc("context", contexts),
@@ -104,18 +102,18 @@ func (p *plugin) completeFlags(root *cobra.Command) {
 	))
 }
 
-func (p *plugin) completePruneSet(command *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+func (p *plugin) completePruneSet(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	return p.names(command.Context(), pruneSets.resource().GroupResource().String(), ""), cobra.ShellCompDirectiveNoFileComp
+	return p.names(pruneSets.resource().GroupResource().String(), ""), cobra.ShellCompDirectiveNoFileComp
 }
 
 // completeObject completes KIND/NAME, and offers the given kinds.
 func (p *plugin) completeObject(kinds ...string) cobra.CompletionFunc {
-	return func(command *cobra.Command, args []string, typed string) (words []string, _ cobra.ShellCompDirective) {
+	return func(_ *cobra.Command, args []string, typed string) (words []string, _ cobra.ShellCompDirective) {
 		if kind, _, chosen := strings.Cut(typed, "/"); chosen {
-			return p.names(command.Context(), kind, kind+"/"), cobra.ShellCompDirectiveNoFileComp
+			return p.names(kind, kind+"/"), cobra.ShellCompDirectiveNoFileComp
 		}
 		for _, kind := range kinds {
 			if len(args) == 0 {
@@ -127,22 +125,11 @@ func (p *plugin) completeObject(kinds ...string) cobra.CompletionFunc {
 }
 
 // names lists objects for completion, which has no way to show an error.
-func (p *plugin) names(ctx context.Context, spelling, prefix string) (names []string) {
-	if p.connect() != nil {
-		return nil
-	}
-	kind, _ := p.resolve(spelling)
-	mapping, mappingErr := p.mapper.RESTMapping(kind.GroupKind(), kind.Version)
-	client, clientErr := metadata.NewForConfig(p.config)
-	if mappingErr != nil || clientErr != nil {
-		return nil
-	}
-	list, err := client.Resource(mapping.Resource).Namespace(namespaceFor(mapping, p.namespace)).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil
-	}
-	for _, item := range list.Items {
-		names = append(names, prefix+item.Name)
+func (p *plugin) names(spelling, prefix string) (names []string) {
+	namespace, _, _ := p.flags.ToRawKubeConfigLoader().Namespace()
+	found, _ := resource.NewBuilder(p.flags).Unstructured().NamespaceParam(namespace).ResourceTypeOrNameArgs(true, spelling).Flatten().Do().Infos()
+	for _, object := range found {
+		names = append(names, prefix+object.Name)
 	}
 	return names
 }

@@ -72,8 +72,8 @@ type Cluster struct {
 	mu          sync.RWMutex
 	watches     map[schema.GroupResource]*watches
 	subscribers []func(Change)
-	// start runs an informer. It is nil until Start.
-	start func(*informer)
+	// running is nil until Start, and ends with it.
+	running context.Context
 }
 
 // watches are the informers of one resource: one for the cluster, or one for each namespace.
@@ -81,6 +81,7 @@ type watches struct {
 	informers []*informer
 	// lastRead is in Unix seconds.
 	lastRead atomic.Int64
+	stop     context.CancelFunc
 }
 
 // New returns an empty view. Start or Load fills it.
@@ -118,21 +119,12 @@ func (c *Cluster) permanent() []schema.GroupResource {
 
 // Start keeps the view current until ctx ends.
 func (c *Cluster) Start(ctx context.Context) error {
+	c.mu.Lock()
+	c.running, c.watches = ctx, map[schema.GroupResource]*watches{} // Those that were asked for until now have no informer running.
+	c.mu.Unlock()
 	for _, resource := range c.permanent() {
 		c.informers(resource)
 	}
-	c.mu.Lock()
-	c.start = func(i *informer) {
-		ctx, stop := context.WithCancel(ctx)
-		i.stop = stop
-		go i.run(ctx)
-	}
-	for _, w := range c.watches {
-		for _, i := range w.informers {
-			c.start(i)
-		}
-	}
-	c.mu.Unlock()
 	wait.UntilWithContext(ctx, func(context.Context) { c.stopIdle() }, idleTimeout/4)
 	return nil
 }
@@ -145,9 +137,7 @@ func (c *Cluster) stopIdle() {
 	defer c.mu.Unlock()
 	for resource, w := range c.watches {
 		if c.clock.Since(time.Unix(w.lastRead.Load(), 0)) > idleTimeout && !slices.Contains(c.permanent(), resource) {
-			for _, i := range w.informers {
-				i.stop()
-			}
+			w.stop()
 			delete(c.watches, resource)
 		}
 	}
@@ -188,9 +178,11 @@ func (c *Cluster) watch(resource schema.GroupResource) *watches {
 			add(secret.Namespace, secret.Name)
 		}
 	}
-	for _, i := range w.informers {
-		if c.start != nil {
-			c.start(i)
+	if c.running != nil {
+		var ctx context.Context
+		ctx, w.stop = context.WithCancel(c.running)
+		for _, i := range w.informers {
+			go i.run(ctx)
 		}
 	}
 	c.watches[resource] = w

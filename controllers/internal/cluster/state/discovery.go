@@ -2,7 +2,6 @@ package state
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -60,13 +60,13 @@ func (c *Cluster) Discover(ctx context.Context, resource schema.GroupResource) (
 	if len(validation.IsDNS1123Subdomain(resource.Group)) > 0 || strings.Contains(resource.Resource, "/") {
 		return Kind{}, kinds.ErrNotServed
 	}
-	group, err := describe[metav1.APIGroup](ctx, c, resource.Group)
-	if err != nil {
+	var group metav1.APIGroup
+	if err := c.describe(ctx, resource.Group, &group); err != nil {
 		return Kind{}, err
 	}
 	for _, version := range group.Versions { // The preferred one is first.
-		list, err := describe[metav1.APIResourceList](ctx, c, version.GroupVersion)
-		if err != nil {
+		var list metav1.APIResourceList
+		if err := c.describe(ctx, version.GroupVersion, &list); err != nil {
 			return Kind{}, err
 		}
 		for _, served := range list.APIResources {
@@ -79,18 +79,14 @@ func (c *Cluster) Discover(ctx context.Context, resource schema.GroupResource) (
 	return Kind{}, kinds.ErrNotServed
 }
 
-func describe[T any](ctx context.Context, c *Cluster, path string) (description T, err error) {
-	body, err := c.discovery.RESTClient().Get().AbsPath("/apis", path).SetHeader("Accept", "application/json").DoRaw(ctx)
+func (c *Cluster) describe(ctx context.Context, path string, description runtime.Object) error {
+	err := c.discovery.RESTClient().Get().AbsPath("/apis", path).Do(ctx).Into(description)
 	if apierrors.IsNotFound(err) {
-		return description, kinds.ErrNotServed
+		return kinds.ErrNotServed
+	} else if err != nil {
+		return fmt.Errorf("discovering %s: %w", path, err)
 	}
-	if err == nil {
-		err = json.Unmarshal(body, &description)
-	}
-	if err != nil {
-		return description, fmt.Errorf("discovering %s: %w", path, err)
-	}
-	return description, nil
+	return nil
 }
 
 // CustomResources returns the namespaced resources that are not built in, each as plural.group, to suggest one that

@@ -35,7 +35,6 @@ var errRelist = errors.New("the watch cannot be resumed")
 type informer struct {
 	cluster *Cluster
 	query   Query
-	stop    context.CancelFunc
 
 	store   atomic.Pointer[objectStore]
 	failure atomic.Pointer[error]

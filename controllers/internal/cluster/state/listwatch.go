@@ -70,7 +70,7 @@ func (l *listWatch) watch(ctx context.Context, options metav1.ListOptions) (watc
 // server would accept the watch, and send nothing until the cluster had reached its resource version again.
 func (l *listWatch) checkNotRestored(ctx context.Context, resumeAt string) error {
 	query := l.query
-	query.Form, query.PageSize = Metadata, 1
+	query.MetadataOnly, query.PageSize = true, 1
 	present, err := l.cluster.pages(ctx, query, func(client.Object) bool { return false })
 	if err == nil && versionOf(present) < versionOf(resumeAt) {
 		return errRelist

@@ -37,21 +37,10 @@ type Query struct {
 	Namespace, Name string
 	// Selector is nil for all.
 	Selector labels.Selector
-	// Form and PageSize are for reads from the API server.
-	Form     Form
-	PageSize int64
+	// MetadataOnly and PageSize are for reads from the API server.
+	MetadataOnly bool
+	PageSize     int64
 }
-
-// Form is the Go type in which objects are read.
-type Form uint8
-
-// The forms.
-const (
-	// Typed is the type of a built-in kind, which is read as protobuf, and Unstructured for any other.
-	Typed Form = iota
-	Unstructured
-	Metadata
-)
 
 // Live answers a query from the API server. Calls for one resource take turns, so that however many PruneSets read at
 // once, one page of large objects is in memory.
@@ -95,40 +84,44 @@ func (c *Cluster) Each(ctx context.Context, q Query, visit func(client.Object) b
 	return nil
 }
 
-// NewObject returns an object with the query's kind, form and name, to read or write into.
+// NewObject returns an object with the query's kind and name, to read or write into.
 func (c *Cluster) NewObject(ctx context.Context, q Query) (client.Object, error) {
 	kind, err := c.Resolve(ctx, q.Resource)
 	if err != nil {
 		return nil, err
 	}
-	object, builtin := newTyped[client.Object](kind.GroupVersionKind)
-	if q.Form == Metadata {
-		object = &metav1.PartialObjectMetadata{}
-	} else if q.Form == Unstructured || !builtin {
-		object = &unstructured.Unstructured{}
-	}
-	object.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind)
+	object := empty[client.Object](kind.GroupVersionKind, q.MetadataOnly, &metav1.PartialObjectMetadata{}, &unstructured.Unstructured{})
 	object.SetNamespace(q.Namespace)
 	object.SetName(q.Name)
 	return object, nil
 }
 
-func newTyped[T runtime.Object](kind schema.GroupVersionKind) (T, bool) {
-	object, _ := clientgoscheme.Scheme.New(kind)
-	typed, builtin := object.(T)
-	return typed, builtin
+// empty returns the Go type of a built-in kind, which is read as protobuf, or else one of the two given.
+func empty[T runtime.Object](kind schema.GroupVersionKind, metadataOnly bool, metadata, custom T) T {
+	registered, _ := clientgoscheme.Scheme.New(kind)
+	object, builtin := registered.(T)
+	if metadataOnly {
+		object = metadata
+	} else if !builtin {
+		object = custom
+	}
+	object.GetObjectKind().SetGroupVersionKind(kind)
+	return object
 }
 
-func newList(kind Kind, form Form) client.ObjectList {
-	listKind := kind.GroupVersion().WithKind(kind.Kind + "List")
-	list, builtin := newTyped[client.ObjectList](listKind)
-	if form == Metadata {
-		list = &metav1.PartialObjectMetadataList{}
-	} else if form == Unstructured || !builtin {
-		list = &unstructured.UnstructuredList{}
+func newList(kind Kind, metadataOnly bool) client.ObjectList {
+	list := kind.GroupVersion().WithKind(kind.Kind + "List")
+	return empty[client.ObjectList](list, metadataOnly, &metav1.PartialObjectMetadataList{}, &unstructured.UnstructuredList{})
+}
+
+// Whole reads one object with every field that the API server has, known to this program or not.
+func (c *Cluster) Whole(ctx context.Context, resource schema.GroupResource, namespace, name string) (*unstructured.Unstructured, error) {
+	object := &unstructured.Unstructured{}
+	kind, err := c.Resolve(ctx, resource)
+	if object.SetGroupVersionKind(kind.GroupVersionKind); err == nil {
+		err = c.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object)
 	}
-	list.GetObjectKind().SetGroupVersionKind(listKind)
-	return list
+	return object, err
 }
 
 func (q Query) options() *client.ListOptions {
@@ -146,7 +139,7 @@ func (c *Cluster) pages(ctx context.Context, q Query, visit func(client.Object) 
 		return "", err
 	}
 	for next := ""; ; {
-		list := newList(kind, q.Form)
+		list := newList(kind, q.MetadataOnly)
 		if err := c.client.List(ctx, list, q.options(), client.Limit(cmp.Or(q.PageSize, defaultPageSize)), client.Continue(next)); err != nil {
 			return "", fmt.Errorf("listing %s: %w", q.Resource, c.noteAbsence(q.Resource, err))
 		}
@@ -170,7 +163,7 @@ func (c *Cluster) watchFrom(ctx context.Context, q Query, from metav1.ListOption
 	}
 	options := q.options()
 	options.Raw = &from
-	events, err := c.client.Watch(ctx, newList(kind, Typed), options)
+	events, err := c.client.Watch(ctx, newList(kind, false), options)
 	if err != nil {
 		return nil, fmt.Errorf("watching %s: %w", q.Resource, c.noteAbsence(q.Resource, err))
 	}
@@ -186,7 +179,7 @@ func (c *Cluster) LivePods(ctx context.Context, w *workload.Workload) (*workload
 	// Read second, so that no pod's owner is too new to be among them.
 	var replicaSets []*Object
 	if err == nil && w.OwnsThroughReplicaSets() {
-		replicaSets, err = c.read(ctx, Query{Resource: workload.ReplicaSets, Namespace: w.Namespace, Selector: w.Selector, Form: Metadata})
+		replicaSets, err = c.read(ctx, Query{Resource: workload.ReplicaSets, Namespace: w.Namespace, Selector: w.Selector, MetadataOnly: true})
 	}
 	if err != nil {
 		return nil, err
@@ -213,8 +206,7 @@ func (c *Cluster) Update(resource schema.GroupResource, object client.Object) {
 // CaughtUp reports whether the view has seen all that happened to workloads and their sources before the call, in a
 // namespace or with "" in all.
 func (c *Cluster) CaughtUp(ctx context.Context, namespace string) (bool, error) {
-	resources := append(c.permanent(), secretProviderClasses, podStatuses)
-	for _, resource := range resources {
+	for _, resource := range append(c.permanent(), secretProviderClasses, podStatuses) {
 		c.mu.RLock()
 		w := c.watches[resource]
 		c.mu.RUnlock()
@@ -236,7 +228,7 @@ func (c *Cluster) CaughtUp(ctx context.Context, namespace string) (bool, error) 
 
 func (i *informer) caughtUp(ctx context.Context, namespace string) (bool, error) {
 	unseen := map[string]uint64{}
-	query := Query{Resource: i.query.Resource, Namespace: namespace, Form: Metadata}
+	query := Query{Resource: i.query.Resource, Namespace: namespace, MetadataOnly: true}
 	listVersion, err := i.cluster.pages(ctx, query, func(o client.Object) bool {
 		unseen[cache.MetaObjectToName(o).String()] = versionOf(o.GetResourceVersion())
 		return true

@@ -97,11 +97,6 @@ func (c *Cluster) Workloads(namespace string) (all []*workload.Workload) {
 	return all
 }
 
-// Users returns the workloads whose pod spec names an object.
-func (c *Cluster) Users(namespace string, object refs.Object) []*workload.Workload {
-	return slices.DeleteFunc(c.Workloads(namespace), func(w *workload.Workload) bool { return !w.Names(object) })
-}
-
 // WatchedPods returns the pods that a workload owns.
 func (c *Cluster) WatchedPods(w *workload.Workload) *workload.Pods {
 	pods, replicaSets := c.storeOf(kinds.Pods, w.Namespace), c.storeOf(workload.ReplicaSets, w.Namespace).index(byController, string(w.UID))

@@ -1,33 +1,33 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
 
 // maxJobName is that of a label value, which a Job's name becomes.
 const maxJobName = 63
 
-var errSuspended = errors.New("it has just been suspended")
-
 // RunAgain runs a Job or CronJob once more. Calls with the same id make one run.
 func (w *Writer) RunAgain(ctx context.Context, target *workload.Workload, id string) error {
-	nextRun := w.runOfJob
-	if target.Resource == workload.CronJobs {
-		nextRun = w.runOfCronJob
-	}
-	job, err := nextRun(ctx, client.ObjectKey{Namespace: target.Namespace, Name: target.Name})
-	if err != nil {
-		return err
+	var job *batchv1.Job
+	err := w.State.Each(ctx, state.Query{Resource: target.Resource, Namespace: target.Namespace, Name: target.Name}, func(o client.Object) bool {
+		job = nextRun(o)
+		return true
+	})
+	if job == nil {
+		return cmp.Or(err, errors.New("it has just been suspended or deleted"))
 	}
 	job.Namespace = target.Namespace
 	job.Name = strings.TrimRight(target.Name[:min(len(target.Name), maxJobName-len(id)-1)], ".-") + "-" + id
@@ -40,30 +40,20 @@ func (w *Writer) RunAgain(ctx context.Context, target *workload.Workload, id str
 	return nil
 }
 
-func (w *Writer) runOfCronJob(ctx context.Context, key client.ObjectKey) (*batchv1.Job, error) {
-	var cronJob batchv1.CronJob
-	if err := w.Client.Get(ctx, key, &cronJob); err != nil {
-		return nil, fmt.Errorf("reading it: %w", err)
+// nextRun returns nil for a suspended CronJob. A Job is copied, since deleting it to make it again would lose it in a crash.
+func nextRun(object client.Object) (job *batchv1.Job) {
+	switch o := object.(type) {
+	case *batchv1.CronJob:
+		if !ptr.Deref(o.Spec.Suspend, false) {
+			job = &batchv1.Job{ObjectMeta: o.Spec.JobTemplate.ObjectMeta, Spec: o.Spec.JobTemplate.Spec}
+			metav1.SetMetaDataAnnotation(&job.ObjectMeta, "cronjob.kubernetes.io/instantiate", "manual")
+		}
+	case *batchv1.Job:
+		job = &batchv1.Job{Spec: o.Spec}
+		job.Spec.Selector, job.Spec.ManualSelector = nil, nil
+		for _, label := range []string{batchv1.ControllerUidLabel, batchv1.JobNameLabel, "controller-uid", "job-name"} {
+			delete(job.Spec.Template.Labels, label)
+		}
 	}
-	if cronJob.Spec.Suspend != nil && *cronJob.Spec.Suspend {
-		return nil, errSuspended
-	}
-	job := &batchv1.Job{ObjectMeta: cronJob.Spec.JobTemplate.ObjectMeta, Spec: cronJob.Spec.JobTemplate.Spec}
-	metav1.SetMetaDataAnnotation(&job.ObjectMeta, "cronjob.kubernetes.io/instantiate", "manual")
-	return job, nil
-}
-
-// runOfJob is a copy. Deleting the Job to make it again would lose it in a crash.
-func (w *Writer) runOfJob(ctx context.Context, key client.ObjectKey) (*batchv1.Job, error) {
-	var original batchv1.Job
-	if err := w.Client.Get(ctx, key, &original); err != nil {
-		return nil, fmt.Errorf("reading it: %w", err)
-	}
-	job := &batchv1.Job{Spec: original.Spec}
-	job.Spec.Selector, job.Spec.ManualSelector = nil, nil
-	maps.DeleteFunc(job.Spec.Template.Labels, func(key, _ string) bool {
-		name := strings.TrimPrefix(key, "batch.kubernetes.io/")
-		return name == "controller-uid" || name == "job-name"
-	})
-	return job, nil
+	return job
 }

@@ -113,7 +113,7 @@ func (w *Writer) RemovePod(ctx context.Context, namespace string, removal *rollo
 func (w *Writer) Delete(
 	ctx context.Context, resource schema.GroupResource, namespace string, o *prune.Object, opts ...client.DeleteOption,
 ) error {
-	object, err := w.State.NewObject(ctx, state.Query{Resource: resource, Namespace: namespace, Name: o.Ref.Name, Form: state.Metadata})
+	object, err := w.State.NewObject(ctx, state.Query{Resource: resource, Namespace: namespace, Name: o.Ref.Name, MetadataOnly: true})
 	if err != nil {
 		return err
 	}

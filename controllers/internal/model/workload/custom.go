@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -90,11 +91,5 @@ func (w *Workload) customStatus(c *conventions) {
 
 func recode[From, To any](from From, to *To) error {
 	encoded, err := json.Marshal(from)
-	if err != nil {
-		return fmt.Errorf("encoding: %w", err)
-	}
-	if err := json.Unmarshal(encoded, to); err != nil {
-		return fmt.Errorf("decoding: %w", err)
-	}
-	return nil
+	return cmp.Or(err, json.Unmarshal(encoded, to))
 }

@@ -2,7 +2,7 @@ package workload
 
 import (
 	"encoding/json"
-	"fmt"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,30 +37,20 @@ func (w *Workload) Patch(edit *Edit) (types.PatchType, []byte, error) {
 		body, err := json.Marshal(w.operations(edit))
 		return types.JSONPatchType, body, err
 	}
-	patch := unstructured.Unstructured{Object: map[string]any{}}
-	var err error
-	set := func(value any, path ...string) {
-		if err == nil {
-			err = unstructured.SetNestedField(patch.Object, value, path...)
-		}
-	}
-	set(w.ResourceVersion, "metadata", "resourceVersion")
+	record := map[string]*string{edit.Annotation: &edit.Record}
 	if edit.Record == "" {
-		set(nil, "metadata", "annotations", edit.Annotation)
-	} else {
-		set(edit.Record, "metadata", "annotations", edit.Annotation)
+		record[edit.Annotation] = nil
 	}
+	patch := map[string]any{"metadata": map[string]any{"resourceVersion": w.ResourceVersion, "annotations": record}}
+	var err error
 	if edit.Stamp != "" {
-		set(edit.Stamp, append(slices.Clone(w.path), "metadata", "annotations", v1alpha1.RestartedAtAnnotation)...)
+		stamp := []string{"metadata", "annotations", v1alpha1.RestartedAtAnnotation}
+		err = unstructured.SetNestedField(patch, edit.Stamp, slices.Concat(w.path, stamp)...)
+	} else if edit.RestartAt != "" {
+		err = unstructured.SetNestedField(patch, edit.RestartAt, "spec", "restartAt")
 	}
-	if edit.RestartAt != "" {
-		set(edit.RestartAt, "spec", "restartAt")
-	}
-	if err != nil {
-		return "", nil, fmt.Errorf("building the patch: %w", err)
-	}
-	body, err := json.Marshal(patch.Object)
-	return types.MergePatchType, body, err
+	body, encodeErr := json.Marshal(patch)
+	return types.MergePatchType, body, errors.Join(err, encodeErr)
 }
 
 func (w *Workload) operations(edit *Edit) []jsonpatch.Operation {

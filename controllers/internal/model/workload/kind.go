@@ -40,26 +40,18 @@ func Builtin() []Kind {
 func DeclareAll(texts []string) ([]Kind, error) {
 	var all []Kind
 	for _, text := range texts {
-		kind, err := declare(text)
-		if err != nil {
-			return nil, err
+		spelling, dotted, _ := strings.Cut(text, "=")
+		kind, err := kinds.Parse(spelling)
+		path := strings.Split(strings.TrimPrefix(dotted, "."), ".")
+		switch {
+		case err != nil || slices.Contains(path, ""):
+			return nil, fmt.Errorf("workload kind %q: want plural.group=path.to.template, such as rollouts.argoproj.io=spec.template", text)
+		case kind.Name != "":
+			return nil, fmt.Errorf("workload kind %q: %s is built in and cannot be declared", text, kind.Name)
 		}
-		all = append(all, kind)
+		all = append(all, Kind{Resource: kind.Resource(), Path: path})
 	}
 	return all, nil
-}
-
-func declare(text string) (Kind, error) {
-	spelling, dotted, _ := strings.Cut(text, "=")
-	kind, err := kinds.Parse(spelling)
-	path := strings.Split(strings.TrimPrefix(dotted, "."), ".")
-	switch {
-	case err != nil || slices.Contains(path, ""):
-		return Kind{}, fmt.Errorf("workload kind %q: want plural.group=path.to.template, such as rollouts.argoproj.io=spec.template", text)
-	case kind.Name != "":
-		return Kind{}, fmt.Errorf("workload kind %q: %s is built in and cannot be declared", text, kind.Name)
-	}
-	return Kind{Resource: kind.Resource(), Path: path}, nil
 }
 
 // Paths returns where each of some kinds has its pod template.

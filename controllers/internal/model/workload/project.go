@@ -184,10 +184,15 @@ func (w *Workload) job(o *batchv1.Job) *corev1.PodTemplateSpec {
 		w.Inert = "it is one run of something else"
 		return nil
 	}
-	w.Running = !slices.ContainsFunc(o.Status.Conditions, func(c batchv1.JobCondition) bool {
+	w.Running = !JobFinished(o)
+	return &o.Spec.Template
+}
+
+// JobFinished reports whether a Job will start no more pods.
+func JobFinished(job *batchv1.Job) bool {
+	return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
 		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
 	})
-	return &o.Spec.Template
 }
 
 // spreads reports whether two pods of a template exclude each other from a node.

@@ -51,13 +51,9 @@ func newWorkloadUser(workload *unstructured.Unstructured, path []string) *User {
 // newVolumePatchUser reduces a VolumePatch.
 func newVolumePatchUser(patch *unstructured.Unstructured) *User {
 	u := customUser(patch)
-	var volumes []corev1.Volume
-	if decode(u, patch, &volumes, "spec", "volumes") {
-		for i := range volumes {
-			for _, use := range refs.OfVolume(&volumes[i]) {
-				u.use(groupOf[use.Kind], string(use.Kind), use.Name)
-			}
-		}
+	var spec corev1.PodSpec
+	if decode(u, patch, &spec.Volumes, "spec", "volumes") {
+		u.podSpec(&spec)
 	}
 	return u
 }

@@ -3,7 +3,6 @@ package prune
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,7 +22,7 @@ const (
 
 // Rules are a PruneSet, parsed.
 type Rules struct {
-	// Selector matches the objects of every version, and Stale those that are not current.
+	// Selector matches the objects of every version, backups aside, and Stale those that are not current.
 	Selector, Stale       labels.Selector
 	VersionLabel, Version string
 
@@ -46,8 +45,8 @@ func NewRules(set *v1alpha1.PruneSet, systemNamespace string) (*Rules, error) {
 	if err != nil {
 		return nil, fmt.Errorf("spec.versionLabel and spec.version: %w", err)
 	}
-	requirements, _ := r.Selector.Requirements()
-	r.Stale = labels.NewSelector().Add(append(slices.Clone(requirements), *notCurrent)...)
+	noBackup, _ := labels.NewRequirement(v1alpha1.BackupLabel, selection.DoesNotExist, nil) // The label is a valid one.
+	r.Selector, r.Stale = r.Selector.DeepCopySelector().Add(*noBackup), r.Selector.Add(*notCurrent)
 	return r, nil
 }
 

@@ -93,7 +93,9 @@ func newUser(kind schema.GroupKind, object metav1.Object) *User {
 	case *batchv1.CronJob:
 		u.podSpec(&o.Spec.JobTemplate.Spec.Template.Spec)
 	case *batchv1.Job:
-		u.job(o)
+		if !workload.JobFinished(o) {
+			u.podSpec(&o.Spec.Template.Spec)
+		}
 	case *corev1.ServiceAccount:
 		u.serviceAccount(o)
 	case *corev1.Service:
@@ -149,14 +151,6 @@ func (u *User) pod(pod *corev1.Pod) {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	}) {
 		u.serving = pod.Labels
-	}
-}
-
-func (u *User) job(job *batchv1.Job) {
-	if !slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
-		return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
-	}) {
-		u.podSpec(&job.Spec.Template.Spec)
 	}
 }
 

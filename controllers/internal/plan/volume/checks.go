@@ -133,8 +133,8 @@ func crowding(w *workload.Workload) (why, wayOut string) {
 
 func (p *Planner) rival(w *workload.Workload, claim refs.Object) *workload.Workload {
 	var first *workload.Workload
-	for _, user := range p.Catalog.Users(w.Namespace, claim) {
-		if user.Key != w.Key && !user.Idle() && (first == nil || user.Ref().Compare(first.Ref()) < 0) {
+	for _, user := range p.Catalog.Workloads(w.Namespace) {
+		if user.Names(claim) && user.Key != w.Key && !user.Idle() && (first == nil || user.Ref().Compare(first.Ref()) < 0) {
 			first = user
 		}
 	}

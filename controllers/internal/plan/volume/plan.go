@@ -21,10 +21,10 @@ var Kinds = []schema.GroupResource{
 	workload.Deployments, workload.StatefulSets, workload.DaemonSets, workload.ReplicaSets, workload.CronJobs,
 }
 
-// Catalog finds sources, and the workloads that name them.
+// Catalog finds sources, and workloads.
 type Catalog interface {
 	config.Catalog
-	Users(namespace string, object refs.Object) []*workload.Workload
+	Workloads(namespace string) []*workload.Workload
 }
 
 // Planner plans the workloads that one VolumePatch targets, or has been on.

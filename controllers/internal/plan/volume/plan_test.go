@@ -40,9 +40,9 @@ type cluster struct {
 	memo       volume.Memo
 }
 
-func (*cluster) Source(string, refs.Object) *config.Source      { return &config.Source{} }
-func (*cluster) Sources(string, refs.Kind) []*config.Source     { return nil }
-func (*cluster) Users(string, refs.Object) []*workload.Workload { return nil }
+func (*cluster) Source(string, refs.Object) *config.Source  { return &config.Source{} }
+func (*cluster) Sources(string, refs.Kind) []*config.Source { return nil }
+func (*cluster) Workloads(string) []*workload.Workload      { return nil }
 
 func newCluster(g *WithT, spec corev1.PodSpec, replicas int32) *cluster {
 	c := &cluster{WithT: g, now: time.Unix(1e9, 0)}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -41,7 +42,6 @@ type Sender struct {
 	endpoint *Endpoint
 	sink     sink
 	heading  string
-	wake     chan struct{}
 
 	mu      sync.Mutex
 	lines   []string
@@ -61,7 +61,7 @@ func FromEnvironment(getenv func(string) string) (sender *Sender, note string, e
 	if get("WEBHOOK_URL") == "" {
 		return nil, "", errors.New("ALERT_ON_RELOAD is true, but ALERT_WEBHOOK_URL is not set")
 	}
-	sender = &Sender{heading: get("ADDITIONAL_INFO"), wake: make(chan struct{}, 1)}
+	sender = &Sender{heading: get("ADDITIONAL_INFO")}
 	if sender.endpoint, err = NewEndpoint(get("WEBHOOK_URL"), get("WEBHOOK_PROXY")); err != nil {
 		return nil, "", fmt.Errorf("ALERT_WEBHOOK_URL, ALERT_WEBHOOK_PROXY: %w", err)
 	}
@@ -93,27 +93,15 @@ func (s *Sender) Notify(regarding *corev1.ObjectReference, reason, note string) 
 	for len(s.lines) > 1 && len(strings.Join(s.lines, "\n")) > maxText {
 		s.lines, s.omitted = s.lines[:len(s.lines)-1], s.omitted+1
 	}
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
 }
 
 // Start posts until ctx ends.
 func (s *Sender) Start(ctx context.Context) error {
-	for {
-		select {
-		case <-s.wake:
-			if sleep(ctx, gather) {
-				s.post(ctx)
-			}
-		case <-ctx.Done():
-			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
-			s.post(last)
-			cancel()
-			return nil
-		}
-	}
+	wait.UntilWithContext(ctx, s.post, gather)
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+	defer cancel()
+	s.post(last)
+	return nil
 }
 
 func (s *Sender) post(ctx context.Context) {
@@ -122,15 +110,13 @@ func (s *Sender) post(ctx context.Context) {
 		return
 	}
 	contentType, body := s.sink(text)
-	for attempt := 1; ; attempt++ {
-		err := s.endpoint.Post(ctx, contentType, body)
-		if err == nil {
-			return
-		}
-		if attempt == attempts || !sleep(ctx, gather<<attempt) {
-			log.FromContext(ctx).Error(err, "An alert is lost; its Events are not")
-			return
-		}
+	var err error
+	retries := wait.Backoff{Duration: 2 * gather, Factor: 2, Steps: attempts}
+	if wait.ExponentialBackoffWithContext(ctx, retries, func(ctx context.Context) (bool, error) {
+		err = s.endpoint.Post(ctx, contentType, body)
+		return err == nil, nil
+	}) != nil {
+		log.FromContext(ctx).Error(err, "An alert is lost; its Events are not")
 	}
 }
 
@@ -146,14 +132,4 @@ func (s *Sender) take() string {
 		lines = slices.Insert(lines, 0, s.heading)
 	}
 	return strings.Join(lines, "\n")
-}
-
-// sleep reports whether it slept to the end.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
 }
