@@ -12,6 +12,8 @@ import (
 	"github.com/pmezard/go-difflib/difflib"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -118,10 +120,12 @@ func (c *Cluster) dryRun(ctx context.Context, planned engine.Planned) error {
 	return err
 }
 
-func (c *Cluster) assumeEdit(ctx context.Context, w *workload.Workload, edit *workload.Edit) (err error) {
+func (c *Cluster) assumeEdit(ctx context.Context, w *workload.Workload, edit *workload.Edit) error {
 	object := c.assumed[w.Key]
 	if object == nil {
-		if object, err = c.state.Whole(ctx, w.Resource, w.Namespace, w.Name); err != nil {
+		object = &unstructured.Unstructured{}
+		object.SetGroupVersionKind(w.Reference().GroupVersionKind())
+		if err := c.client.Get(ctx, client.ObjectKey{Namespace: w.Namespace, Name: w.Name}, object); err != nil {
 			return err
 		}
 	}

@@ -3,36 +3,54 @@ package pruneset
 import (
 	"context"
 	"encoding/json"
+	"maps"
+	"slices"
 	"strings"
-	"sync/atomic"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
 	"upkeep.dev/upkeep/controllers/internal/cluster/store"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/plan/prune"
 )
 
+// scanPage is how many whole objects one list may bring into memory. More of a kind than that are cheaper to list than to get.
+const scanPage = 25
+
 // save backs up as many of the objects as fit in a batch, and returns those as it read them.
 func (p *pass) save(ctx context.Context, batch []*prune.Member) map[types.UID]*prune.Object {
-	read, manifests := map[types.UID]*prune.Object{}, map[types.UID]json.RawMessage{}
-	var size atomic.Int64
-	p.each(ctx, batch, func(o *prune.Member) error {
-		if size.Load() >= batchBytes {
+	read, manifests, size := map[types.UID]*prune.Object{}, map[types.UID]json.RawMessage{}, 0
+	unread, counts := map[types.UID]*prune.Member{}, map[schema.GroupResource]int{}
+	for _, o := range batch {
+		unread[o.UID], counts[o.Resource] = o, counts[o.Resource]+1
+	}
+	// add takes in an object, if it is given one, and reports whether the backup has room for more.
+	add := func(object client.Object) bool {
+		p.mutex.Lock()
+		defer p.mutex.Unlock()
+		if whole, ok := object.(*unstructured.Unstructured); ok && unread[whole.GetUID()] != nil && size < batchBytes {
+			o, manifest := unread[whole.GetUID()], store.Manifest(whole)
+			read[o.UID], manifests[o.UID], size = prune.NewObject(o.Kind(), whole), manifest, size+len(manifest)
+			delete(unread, o.UID)
+		}
+		return len(unread) > 0 && size < batchBytes
+	}
+	for resource, count := range counts {
+		if count > scanPage {
+			query := state.Query{Resource: resource, Namespace: p.set.Namespace, Selector: p.rules.Stale, Whole: true, PageSize: scanPage}
+			_ = p.State.Each(ctx, query, add) // Whatever it misses is read one by one, which also reports the errors.
+		}
+	}
+	p.each(ctx, slices.Collect(maps.Values(unread)), func(o *prune.Member) error {
+		if !add(nil) {
 			return nil
 		}
-		whole, err := p.State.Whole(ctx, o.Resource, p.set.Namespace, o.Ref.Name)
-		if err != nil {
-			return err
-		}
-		manifest, err := store.Manifest(whole)
-		if size.Add(int64(len(manifest))); err == nil {
-			p.mutex.Lock()
-			defer p.mutex.Unlock()
-			read[o.UID], manifests[o.UID] = prune.NewObject(o.Kind(), whole), manifest
-		}
-		return err
+		return p.State.Each(ctx, state.Query{Resource: o.Resource, Namespace: p.set.Namespace, Name: o.Ref.Name, Whole: true}, add)
 	}, "get")
 	if len(read) == 0 {
 		return nil

@@ -37,9 +37,10 @@ type Query struct {
 	Namespace, Name string
 	// Selector is nil for all.
 	Selector labels.Selector
-	// MetadataOnly and PageSize are for reads from the API server.
-	MetadataOnly bool
-	PageSize     int64
+	// The rest is for reads from the API server. Whole reads even a built-in kind as unstructured, and so keeps the
+	// fields that this program does not know.
+	MetadataOnly, Whole bool
+	PageSize            int64
 }
 
 // Live answers a query from the API server. Calls for one resource take turns, so that however many PruneSets read at
@@ -90,38 +91,28 @@ func (c *Cluster) NewObject(ctx context.Context, q Query) (client.Object, error)
 	if err != nil {
 		return nil, err
 	}
-	object := empty[client.Object](kind.GroupVersionKind, q.MetadataOnly, &metav1.PartialObjectMetadata{}, &unstructured.Unstructured{})
+	object := empty[client.Object](kind.GroupVersionKind, q, &metav1.PartialObjectMetadata{}, &unstructured.Unstructured{})
 	object.SetNamespace(q.Namespace)
 	object.SetName(q.Name)
 	return object, nil
 }
 
 // empty returns the Go type of a built-in kind, which is read as protobuf, or else one of the two given.
-func empty[T runtime.Object](kind schema.GroupVersionKind, metadataOnly bool, metadata, custom T) T {
+func empty[T runtime.Object](kind schema.GroupVersionKind, q Query, metadata, custom T) T {
 	registered, _ := clientgoscheme.Scheme.New(kind)
 	object, builtin := registered.(T)
-	if metadataOnly {
+	if q.MetadataOnly {
 		object = metadata
-	} else if !builtin {
+	} else if q.Whole || !builtin {
 		object = custom
 	}
 	object.GetObjectKind().SetGroupVersionKind(kind)
 	return object
 }
 
-func newList(kind Kind, metadataOnly bool) client.ObjectList {
+func newList(kind Kind, q Query) client.ObjectList {
 	list := kind.GroupVersion().WithKind(kind.Kind + "List")
-	return empty[client.ObjectList](list, metadataOnly, &metav1.PartialObjectMetadataList{}, &unstructured.UnstructuredList{})
-}
-
-// Whole reads one object with every field that the API server has, known to this program or not.
-func (c *Cluster) Whole(ctx context.Context, resource schema.GroupResource, namespace, name string) (*unstructured.Unstructured, error) {
-	object := &unstructured.Unstructured{}
-	kind, err := c.Resolve(ctx, resource)
-	if object.SetGroupVersionKind(kind.GroupVersionKind); err == nil {
-		err = c.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object)
-	}
-	return object, err
+	return empty[client.ObjectList](list, q, &metav1.PartialObjectMetadataList{}, &unstructured.UnstructuredList{})
 }
 
 func (q Query) options() *client.ListOptions {
@@ -139,7 +130,7 @@ func (c *Cluster) pages(ctx context.Context, q Query, visit func(client.Object) 
 		return "", err
 	}
 	for next := ""; ; {
-		list := newList(kind, q.MetadataOnly)
+		list := newList(kind, q)
 		if err := c.client.List(ctx, list, q.options(), client.Limit(cmp.Or(q.PageSize, defaultPageSize)), client.Continue(next)); err != nil {
 			return "", fmt.Errorf("listing %s: %w", q.Resource, c.noteAbsence(q.Resource, err))
 		}
@@ -163,7 +154,7 @@ func (c *Cluster) watchFrom(ctx context.Context, q Query, from metav1.ListOption
 	}
 	options := q.options()
 	options.Raw = &from
-	events, err := c.client.Watch(ctx, newList(kind, false), options)
+	events, err := c.client.Watch(ctx, newList(kind, q), options)
 	if err != nil {
 		return nil, fmt.Errorf("watching %s: %w", q.Resource, c.noteAbsence(q.Resource, err))
 	}

@@ -48,7 +48,7 @@ func NewBackup(pruneSet string, now time.Time, lifetime time.Duration) *Backup {
 }
 
 // Manifest returns an object without its status and the metadata that the server sets.
-func Manifest(object *unstructured.Unstructured) (json.RawMessage, error) {
+func Manifest(object *unstructured.Unstructured) json.RawMessage {
 	object = object.DeepCopy()
 	unstructured.RemoveNestedField(object.Object, "status")
 	for _, field := range []string{
@@ -57,7 +57,8 @@ func Manifest(object *unstructured.Unstructured) (json.RawMessage, error) {
 	} {
 		unstructured.RemoveNestedField(object.Object, "metadata", field)
 	}
-	return json.Marshal(object.Object)
+	manifest, _ := json.Marshal(object.Object) //nolint:errchkjson // It was decoded from JSON.
+	return manifest
 }
 
 // pack returns the Secrets that hold the backup.

@@ -28,12 +28,11 @@ func small(t *testing.T) *Backup {
 	err := yaml.Unmarshal([]byte(`{apiVersion: v1, kind: Service, spec: {type: ExternalName}, status: {loadBalancer: {}},
   metadata: {name: api, namespace: shop, labels: {version: "1"}, uid: u, resourceVersion: "7", generation: 1,
     creationTimestamp: "2030-01-01T00:00:00Z", managedFields: [{manager: kubectl}]}}`), &object)
-	manifest, manifestErr := Manifest(&object)
-	if err := errors.Join(err, manifestErr); err != nil {
+	if err != nil {
 		t.Fatal(err)
 	}
 	b := NewBackup("shop", taken, time.Hour)
-	b.ID, b.Objects = "20300102-030405-abcde", []json.RawMessage{manifest}
+	b.ID, b.Objects = "20300102-030405-abcde", []json.RawMessage{Manifest(&object)}
 	return b
 }
 
