@@ -3,7 +3,6 @@ package harness
 import (
 	"context"
 	"slices"
-	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -11,8 +10,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -77,18 +74,6 @@ func (n Namespace) Pipe(stdin string, args ...string) (string, error) {
 func (n Namespace) TryApply(manifests string, flags ...string) (string, error) {
 	// Without a document marker, kubectl takes YAML that opens with a brace for JSON.
 	return n.Pipe("---\n"+manifests, append([]string{"apply", "-f-", "--openapi-patch=false"}, flags...)...)
-}
-
-// Apply is TryApply for manifests that have to be accepted. It looks for unknown fields itself, since kubectl would
-// spend five sixths of its time reading the OpenAPI schemas.
-func (n Namespace) Apply(manifests string, flags ...string) {
-	GinkgoHelper()
-	strict := serializer.NewCodecFactory(Client.Scheme(), serializer.EnableStrict).UniversalDeserializer()
-	for document := range strings.SplitSeq("\n"+manifests, "\n---") {
-		_, _, err := strict.Decode([]byte("---\n"+document), nil, nil)
-		Expect(runtime.IsStrictDecodingError(err)).To(BeFalse(), "%v", err)
-	}
-	Expect(n.TryApply(manifests, append(flags, "--validate=false")...)).Error().NotTo(HaveOccurred())
 }
 
 // Helm runs the real helm in the namespace.
