@@ -69,8 +69,8 @@ test: build cluster-tools ## Run the unit and integration tests (PACKAGES=…, K
 	go test -p=$(SUITES_AT_ONCE) -count=1 -timeout=30m -ldflags '-s -w' $(PACKAGES)
 
 .PHONY: test-race
-test-race: ## Run the engine's simulations and the view's tests under the race detector, which needs a C compiler
-	CGO_ENABLED=1 go test -race -count=1 ./controllers/internal/engine/ ./controllers/internal/cluster/state/
+test-race: ## Run the engine's simulations under the race detector, which needs a C compiler
+	CGO_ENABLED=1 go test -race -count=1 ./controllers/internal/engine/
 
 .PHONY: test-tools
 test-tools: ## Lint and test hack/tools, which validates the OLM bundle

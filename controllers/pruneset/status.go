@@ -11,6 +11,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/plan/prune"
 	"upkeep.dev/upkeep/controllers/internal/report"
+	"upkeep.dev/upkeep/controllers/internal/report/summary"
 )
 
 // maxEvents is the largest batch that gets an Event per object, rather than one for all.
@@ -29,16 +30,16 @@ func (p *pass) writeStatus(ctx context.Context, deleting []*prune.Member) error 
 
 func (p *pass) status(deleting []*prune.Member) *v1alpha1.PruneSetStatus {
 	plan, status := p.plan, p.set.Status.DeepCopy()
-	var summary report.Summary
+	var all summary.Summary
 	for _, verdict := range plan.Verdicts {
 		item := outcome.Item{Ref: verdict.Ref, Outcome: verdict.Outcome}
 		item.Ref.Namespace = p.set.Namespace
 		if verdict.Reason == v1alpha1.ReasonDeleting {
 			item.Outcome = cmp.Or(p.failures[verdict.UID], p.unsaved, verdict.Outcome)
 		}
-		summary.Add(item)
+		all.Add(item)
 	}
-	status.Counts, status.Objects = summary.Counts(), summary.Listed()
+	status.Counts, status.Objects = all.Counts(), all.Listed()
 	status.Plan = v1alpha1.PrunePlan{ID: plan.ID, Deletions: int64(plan.Size)}
 	status.LastHandledRequest = p.set.Annotations[v1alpha1.RequestedAtAnnotation]
 	status.Selector = ""
@@ -48,11 +49,11 @@ func (p *pass) status(deleting []*prune.Member) *v1alpha1.PruneSetStatus {
 	if ledger, learned := plan.Ledger(deleting); learned {
 		status.Ledger = ledger
 	}
-	report.Conclude(&status.PolicyStatus, p.set.Generation, p.overall(&summary), p.Clock.Now())
+	summary.Conclude(&status.PolicyStatus, p.set.Generation, p.overall(&all), p.Clock.Now())
 	return status
 }
 
-func (p *pass) overall(summary *report.Summary) outcome.Outcome {
+func (p *pass) overall(all *summary.Summary) outcome.Outcome {
 	plan, spec := p.plan, &p.set.Spec
 	switch held := plan.Hold.Reason != ""; {
 	case spec.Suspend:
@@ -68,7 +69,7 @@ func (p *pass) overall(summary *report.Summary) outcome.Outcome {
 	if kept := len(plan.Verdicts); kept > 0 {
 		message += fmt.Sprintf("; %d kept, as status.objects explains", kept)
 	}
-	return summary.Overall(outcome.Done.Because(v1alpha1.ReasonPruned, message))
+	return all.Overall(outcome.Done.Because(v1alpha1.ReasonPruned, message))
 }
 
 // announce counts the deletions and records them as Events.

@@ -21,6 +21,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 	"upkeep.dev/upkeep/controllers/internal/report"
+	"upkeep.dev/upkeep/controllers/internal/report/summary"
 	"upkeep.dev/upkeep/controllers/internal/stakater"
 )
 
@@ -95,7 +96,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile
 func (r *reconciler) withoutKey(ctx context.Context, p *policy, cause error) (reconcile.Result, error) {
 	status, problem := p.status.DeepCopy(), outcome.Stalled.Because(v1alpha1.ReasonKeyUnavailable, cause.Error())
 	status.LastHandledRequest = p.GetAnnotations()[v1alpha1.RequestedAtAnnotation]
-	report.Conclude(&status.PolicyStatus, p.GetGeneration(), problem, r.Clock.Now())
+	summary.Conclude(&status.PolicyStatus, p.GetGeneration(), problem, r.Clock.Now())
 	if err := r.Reporter.WriteStatus(ctx, report.Policy(p.Policy.Kind, p), p.status, status); err != nil {
 		return reconcile.Result{}, err
 	}

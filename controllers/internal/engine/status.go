@@ -12,7 +12,7 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
-	"upkeep.dev/upkeep/controllers/internal/report"
+	"upkeep.dev/upkeep/controllers/internal/report/summary"
 )
 
 // statusInterval spaces the status writes that change details but no condition.
@@ -58,25 +58,25 @@ func (r *run[Memo]) report(ctx context.Context, unreadable error) error {
 }
 
 func (r *run[Memo]) status(unreadable error) (*v1alpha1.TargetsStatus, outcome.State) {
-	policy, summary, answered, problem := r.policy, &r.summary, r.answered, r.policy.problem()
+	policy, all, answered, problem := r.policy, &r.summary, r.answered, r.policy.problem()
 	var nothing outcome.Outcome
 	if unreadable == nil {
 		var absent []outcome.Item
 		absent, nothing = unmatched(r.Cluster, policy.Ref.Namespace, policy.Targets, r.workloads)
 		for _, item := range absent {
 			item.Outcome = muted(item.Outcome, policy.Controls)
-			summary.Add(item)
-			defer summary.Remove(item)
+			all.Add(item)
+			defer all.Remove(item)
 		}
 	} else {
 		// What was last known of the workloads may no longer hold, so none is listed.
-		summary, answered = &report.Summary{}, cmp.Or(policy.Request, policy.Status.LastHandledRequest)
+		all, answered = &summary.Summary{}, cmp.Or(policy.Request, policy.Status.LastHandledRequest)
 		problem = new(outcome.Stalled.Becausef(v1alpha1.ReasonUnreadable,
 			"changes may go unseen, so nothing is done: %v; the manager needs list and watch on it", unreadable))
 	}
 
-	overall := summary.Overall(policy.Overall)
-	switch counts := summary.Counts(); {
+	overall := all.Overall(policy.Overall)
+	switch counts := all.Counts(); {
 	case policy.Suspend:
 		overall = outcome.Noted.Because(v1alpha1.ReasonSuspended, "nothing is done until spec.suspend is false")
 	case problem != nil:
@@ -90,8 +90,8 @@ func (r *run[Memo]) status(unreadable error) (*v1alpha1.TargetsStatus, outcome.S
 		}
 		overall = outcome.Noted.Because(v1alpha1.ReasonDryRun, message)
 	}
-	status := &v1alpha1.TargetsStatus{Targets: summary.Listed()}
-	status.Counts, status.LastHandledRequest, status.Conditions = summary.Counts(), answered, slices.Clone(policy.Status.Conditions)
-	report.Conclude(&status.PolicyStatus, r.policy.Generation, overall, r.now)
+	status := &v1alpha1.TargetsStatus{Targets: all.Listed()}
+	status.Counts, status.LastHandledRequest, status.Conditions = all.Counts(), answered, slices.Clone(policy.Status.Conditions)
+	summary.Conclude(&status.PolicyStatus, r.policy.Generation, overall, r.now)
 	return status, overall.State
 }

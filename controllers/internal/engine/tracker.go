@@ -9,7 +9,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
-	"upkeep.dev/upkeep/controllers/internal/report"
+	"upkeep.dev/upkeep/controllers/internal/report/summary"
 )
 
 // tracker is what the engine remembers of one policy.
@@ -21,7 +21,7 @@ type tracker[Memo any] struct {
 	// active are the entries that pacing or a timer concerns. Most are not.
 	active map[workload.Key]*entry[Memo]
 	// summary has what each entry shows.
-	summary report.Summary
+	summary summary.Summary
 	// acting counts the actions under way, and actingSince is when there last were none.
 	acting      int
 	actingSince time.Time

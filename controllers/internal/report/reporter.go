@@ -1,3 +1,4 @@
+// Package report tells users what has happened: in status, Events and metrics.
 package report
 
 import (
@@ -11,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/events"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/report/summary"
 )
 
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
@@ -42,7 +44,7 @@ func (r *Reporter) Event(regarding, related *corev1.ObjectReference, warning boo
 	if related == nil {
 		related = regarding
 	}
-	note = truncate(note, maxNote)
+	note = summary.Truncate(note, summary.MaxNote)
 	r.Recorder.Eventf(regarding, related, eventType, reason, reason, "%s", note)
 	if r.Subscriber != nil {
 		r.Subscriber(regarding, reason, note)

@@ -1,5 +1,5 @@
-// Package report turns outcomes into status, Events and metrics.
-package report
+// Package summary turns outcomes into a policy's status.
+package summary
 
 import (
 	"cmp"
@@ -17,8 +17,8 @@ import (
 
 const (
 	maxConditionMessage = 4096
-	// maxNote is the API server's limit on an Event's note. It serves for listed objects too.
-	maxNote = 1024
+	// MaxNote is the API server's limit on an Event's note. It serves for listed objects too.
+	MaxNote = 1024
 )
 
 // Summary aggregates outcomes. It is kept in order, so that reading it costs the
@@ -77,7 +77,7 @@ func (s *Summary) Listed() []v1alpha1.ObjectStatus {
 	for _, item := range s.items[:min(len(s.items), v1alpha1.MaxListed)] {
 		list = append(list, v1alpha1.ObjectStatus{
 			Group: item.Ref.Group, Kind: item.Ref.Kind, Namespace: item.Ref.Namespace, Name: item.Ref.Name,
-			Reason: item.Reason, Message: truncate(item.Message, maxNote),
+			Reason: item.Reason, Message: Truncate(item.Message, MaxNote),
 		})
 	}
 	return list
@@ -113,7 +113,7 @@ func Conclude(status *v1alpha1.PolicyStatus, generation int64, overall outcome.O
 			condition.Status = metav1.ConditionTrue
 		}
 		if holds || conditionType == v1alpha1.ConditionReady {
-			condition.Message = truncate(overall.Message, maxConditionMessage)
+			condition.Message = Truncate(overall.Message, maxConditionMessage)
 		}
 		meta.SetStatusCondition(&status.Conditions, condition)
 	}
@@ -122,7 +122,8 @@ func Conclude(status *v1alpha1.PolicyStatus, generation int64, overall outcome.O
 	set(v1alpha1.ConditionStalled, overall.State > outcome.Reconciling)
 }
 
-func truncate(text string, limit int) string {
+// Truncate cuts a message to a limit in bytes.
+func Truncate(text string, limit int) string {
 	const ellipsis = "…"
 	if len(text) <= limit {
 		return text

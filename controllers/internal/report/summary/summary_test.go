@@ -1,4 +1,4 @@
-package report_test
+package summary_test
 
 import (
 	"fmt"
@@ -12,14 +12,14 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
-	"upkeep.dev/upkeep/controllers/internal/report"
+	"upkeep.dev/upkeep/controllers/internal/report/summary"
 )
 
 func TestSummaryCountsAllAndListsTheTroubledFirst(t *testing.T) {
 	g := NewWithT(t)
-	var summary report.Summary
+	var all summary.Summary
 	add := func(name string, o outcome.Outcome) {
-		summary.Add(outcome.Item{Ref: outcome.Ref{Kind: "Deployment", Name: name}, Outcome: o})
+		all.Add(outcome.Item{Ref: outcome.Ref{Kind: "Deployment", Name: name}, Outcome: o})
 	}
 	for i := 250; i > 0; i-- {
 		add(fmt.Sprintf("a%03d", i), outcome.Done.Because("UpToDate", ""))
@@ -29,27 +29,27 @@ func TestSummaryCountsAllAndListsTheTroubledFirst(t *testing.T) {
 	add("z", outcome.Stalled.Because("RolloutFailed", "no progress"))
 	add("y", outcome.Stalled.Because("RolloutFailed", "no progress"))
 
-	g.Expect(summary.Counts()).To(Equal(v1alpha1.Counts{
+	g.Expect(all.Counts()).To(Equal(v1alpha1.Counts{
 		Total: 254, Ready: 250, Reconciling: 1, Stalled: 3,
 		Reasons: map[string]int64{"UpToDate": 250, "Halted": 1, "Rolling": 1, "RolloutFailed": 2},
 	}))
-	listed := summary.Listed()
+	listed := all.Listed()
 	g.Expect(listed).To(HaveLen(v1alpha1.MaxListed))
 	for at, name := range map[int]string{0: "y", 1: "z", 2: "x", 3: "w", 4: "a001", 99: "a096"} {
 		g.Expect(listed[at].Name).To(Equal(name))
 	}
 	g.Expect(len(listed[3].Message)).To(BeNumerically("<=", 1024))
 	g.Expect(utf8.ValidString(listed[3].Message)).To(BeTrue())
-	g.Expect(summary.Overall(outcome.Outcome{}).Message).To(Equal("Deployment/y: no progress (and 1 more)"))
+	g.Expect(all.Overall(outcome.Outcome{}).Message).To(Equal("Deployment/y: no progress (and 1 more)"))
 
-	before := summary.Counts()
+	before := all.Counts()
 	for _, name := range []string{"y", "z", "never added"} {
-		summary.Remove(outcome.Item{Ref: outcome.Ref{Kind: "Deployment", Name: name}, Outcome: outcome.Stalled.Because("RolloutFailed", "no progress")})
+		all.Remove(outcome.Item{Ref: outcome.Ref{Kind: "Deployment", Name: name}, Outcome: outcome.Stalled.Because("RolloutFailed", "no progress")})
 	}
-	g.Expect(summary.Counts()).To(Equal(v1alpha1.Counts{
+	g.Expect(all.Counts()).To(Equal(v1alpha1.Counts{
 		Total: 252, Ready: 250, Reconciling: 1, Stalled: 1, Reasons: map[string]int64{"UpToDate": 250, "Halted": 1, "Rolling": 1},
 	}))
-	g.Expect(summary.Listed()[99].Name).To(Equal("a098"))
+	g.Expect(all.Listed()[99].Name).To(Equal("a098"))
 	g.Expect(before.Reasons).To(HaveKey("RolloutFailed"), "counts that were handed out stay as they were")
 }
 
@@ -60,7 +60,7 @@ func TestExactlyOneConditionIsTrue(t *testing.T) {
 	} {
 		g := NewWithT(t)
 		var status v1alpha1.PolicyStatus
-		report.Conclude(&status, 7, state.Because("Why", "because"), time.Now())
+		summary.Conclude(&status, 7, state.Because("Why", "because"), time.Now())
 		g.Expect(status.ObservedGeneration).To(BeEquivalentTo(7))
 		for _, conditionType := range []string{"Ready", "Reconciling", "Stalled"} {
 			g.Expect(meta.IsStatusConditionTrue(status.Conditions, conditionType)).To(Equal(conditionType == want))
