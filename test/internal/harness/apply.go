@@ -31,7 +31,7 @@ func (n Namespace) Apply(manifests string, flags ...string) {
 	GinkgoHelper()
 	strict := serializer.NewCodecFactory(Client.Scheme(), serializer.EnableStrict).UniversalDeserializer()
 	var writes []func() error
-	direct := len(flags) == 0 && n.User.Name == Cluster.Name
+	direct := len(flags) == 0 && n.User.Kubeconfig == Cluster.Kubeconfig
 	for document := range strings.SplitSeq("\n"+manifests, "\n---") {
 		_, _, err := strict.Decode([]byte("---\n"+document), nil, nil)
 		Expect(runtime.IsStrictDecodingError(err)).To(BeFalse(), "%v", err)

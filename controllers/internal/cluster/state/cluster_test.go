@@ -142,6 +142,14 @@ func TestAReplyIsSeenAheadOfItsWatch(t *testing.T) {
 	})
 }
 
+func TestAReplyWhoseEventIsLostIsPublishedAfterTheRelist(t *testing.T) {
+	withServer(t, nil, func(s *server) {
+		s.view.Update(kinds.ConfigMaps, new(configMap("web", 12)))
+		s.do(func() { s.version, s.configMaps = 12, []corev1.ConfigMap{configMap("web", 12)}; expire(s.events) })
+		s.Expect(s.changesIn(time.Minute)).To(ConsistOf("web@10 to web@12"))
+	})
+}
+
 func TestAReplyDoesNotBringBackWhatIsDeleted(t *testing.T) {
 	withServer(t, nil, func(s *server) {
 		s.events.Delete(new(configMap("web", 12)))

@@ -155,7 +155,7 @@ func (i *informer) replace(next *objectStore) {
 	previous := i.store.Swap(next)
 	next.forgetEarlier()
 	for _, o := range next.list("") {
-		i.publish(previous.get(o.key()), o)
+		i.publish(previous.published(o.key()), o)
 	}
 	for _, o := range previous.list("") {
 		if next.get(o.key()) == nil {

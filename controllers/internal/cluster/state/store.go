@@ -72,6 +72,11 @@ func (s *objectStore) getLocked(key string) *Object {
 	if newer := s.newer[key]; newer != nil {
 		return newer
 	}
+	return s.published(key)
+}
+
+// published returns the version that subscribers were last told of. They are not told of the reply to a write.
+func (s *objectStore) published(key string) *Object {
 	item, _, _ := s.indexer.GetByKey(key)
 	return objectOf(item)
 }
