@@ -55,8 +55,10 @@ type Options struct {
 // Run runs the package's specs. Eventually waits up to two minutes by default, and Consistently for two seconds.
 func Run(t *testing.T, options Options) {
 	t.Helper()
-	// Several suites share the cores, and the control plane and kubectl would spend a third of their time collecting garbage.
+	// Several suites share the cores. The control plane and kubectl would spend much of their time collecting garbage,
+	// and on threads that spin in search of work.
 	t.Setenv("GOGC", "400")
+	t.Setenv("GOMAXPROCS", "1")
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(2 * time.Minute)
 	SetDefaultEventuallyPollingInterval(150 * time.Millisecond)
@@ -87,7 +89,7 @@ func start(ctx context.Context, options Options) {
 	if !options.NoManager {
 		Manager, err = Cluster.NewManager(ctx, options.ManagerArgs...)
 		Expect(err).NotTo(HaveOccurred())
-		Manager.Env = []string{"GOGC="}
+		Manager.Env = []string{"GOGC=", "GOMAXPROCS="}
 	}
 }
 
