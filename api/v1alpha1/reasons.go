@@ -26,6 +26,7 @@ const (
 	ReasonOnDelete         = "OnDelete"
 	ReasonPartitioned      = "Partitioned"
 	ReasonAlreadyUnhealthy = "AlreadyUnhealthy"
+	ReasonUnavailable      = "Unavailable"
 	ReasonRolloutFailed    = "RolloutFailed"
 	ReasonHalted           = "Halted"
 	ReasonUnreadable       = "Unreadable"
@@ -35,6 +36,9 @@ const (
 // Reasons of ReloadPolicy and ClusterReloadPolicy.
 const (
 	ReasonUpToDate         = "UpToDate"
+	ReasonPossiblyStale    = "PossiblyStale"
+	ReasonLeftToKubelet    = "LeftToKubelet"
+	ReasonNotRestarted     = "NotRestarted"
 	ReasonSuperseded       = "Superseded"
 	ReasonDebouncing       = "Debouncing"
 	ReasonWaitingForWindow = "WaitingForWindow"

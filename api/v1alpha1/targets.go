@@ -65,6 +65,13 @@ type Pacing struct {
 	// +optional
 	Timeout *Duration `json:"timeout,omitempty"`
 
+	// MaxRestarts is how many restarts of a container in a new pod make a rollout fail. 0 is never.
+	// +kubebuilder:default=3
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000
+	// +optional
+	MaxRestarts *int32 `json:"maxRestarts,omitempty"`
+
 	// OnDelete is what to do with workloads whose update strategy is OnDelete.
 	// +kubebuilder:default=Report
 	// +optional
@@ -80,4 +87,48 @@ type TargetsStatus struct {
 	// +kubebuilder:validation:MaxItems=100
 	// +optional
 	Targets []ObjectStatus `json:"targets,omitempty"`
+
+	// Failures are the changes whose rollout has failed. They halt other workloads, even if the one that failed is gone.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	// +optional
+	Failures []FailedChange `json:"failures,omitempty"`
+}
+
+// FailedChange is a change that a workload has failed on.
+type FailedChange struct {
+	// ID identifies the change. For config it is a keyed digest, which reveals no value.
+	// +kubebuilder:validation:MaxLength=64
+	ID string `json:"id"`
+
+	// Input is the config that changed, as the workload's reload record names it. It is empty for a VolumePatch.
+	// +kubebuilder:validation:MaxLength=600
+	// +optional
+	Input string `json:"input,omitempty"`
+
+	// Workload is the first that failed on the change.
+	Workload WorkloadReference `json:"workload"`
+
+	// Available is how many available pods the workload needs to count as healthy again.
+	// +optional
+	Available int32 `json:"available,omitempty"`
+
+	// StableSeconds is for how long those pods must have been ready.
+	// +optional
+	StableSeconds int32 `json:"stableSeconds,omitempty"`
+}
+
+// WorkloadReference names a workload.
+type WorkloadReference struct {
+	// Group is the workload's API group.
+	Group string `json:"group"`
+
+	// Kind is the workload's kind.
+	Kind string `json:"kind"`
+
+	// Namespace is the workload's namespace.
+	Namespace string `json:"namespace"`
+
+	// Name is the workload's name.
+	Name string `json:"name"`
 }

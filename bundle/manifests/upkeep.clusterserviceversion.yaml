@@ -163,6 +163,10 @@ spec:
       - description: Counts are exact, however many objects the list leaves out.
         displayName: counts
         path: counts
+      - description: Failures are the changes whose rollout has failed. They halt
+          other workloads, even if the one that failed is gone.
+        displayName: failures
+        path: failures
       - description: LastHandledRequest echoes the annotation upkeep.dev/requested-at
           once this status rests on reads made after it was set.
         displayName: lastHandledRequest
@@ -330,6 +334,10 @@ spec:
       - description: Counts are exact, however many objects the list leaves out.
         displayName: counts
         path: counts
+      - description: Failures are the changes whose rollout has failed. They halt
+          other workloads, even if the one that failed is gone.
+        displayName: failures
+        path: failures
       - description: LastHandledRequest echoes the annotation upkeep.dev/requested-at
           once this status rests on reads made after it was set.
         displayName: lastHandledRequest
@@ -387,6 +395,10 @@ spec:
       - description: Counts are exact, however many objects the list leaves out.
         displayName: counts
         path: counts
+      - description: Failures are the changes whose rollout has failed. They halt
+          other workloads, even if the one that failed is gone.
+        displayName: failures
+        path: failures
       - description: LastHandledRequest echoes the annotation upkeep.dev/requested-at
           once this status rests on reads made after it was set.
         displayName: lastHandledRequest
@@ -667,6 +679,12 @@ spec:
           verbs:
           - list
           - watch
+        - apiGroups:
+          - policy
+          resources:
+          - poddisruptionbudgets
+          verbs:
+          - list
         - apiGroups:
           - rbac.authorization.k8s.io
           resources:

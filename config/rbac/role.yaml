@@ -125,6 +125,12 @@ rules:
   - list
   - watch
 - apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+- apiGroups:
   - rbac.authorization.k8s.io
   resources:
   - rolebindings

@@ -45,6 +45,8 @@ type Cluster struct {
 	assumed map[workload.Key]*unstructured.Unstructured
 	// secretsErr says why the view has no Secrets. Those who may only view a namespace cannot list them.
 	secretsErr error
+	// unlisted are the resources that the caller may not list.
+	unlisted []schema.GroupResource
 }
 
 // Load reads the cluster.
@@ -87,6 +89,9 @@ func (c *Cluster) load(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := c.optional(c.state.Load(ctx, kinds.Pods)); err != nil {
+		return err
+	}
 	for _, name := range c.options.Namespaces {
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelMetadataName: name}}}
 		err := c.client.Get(ctx, client.ObjectKey{Name: name}, namespace)
@@ -111,10 +116,13 @@ func (c *Cluster) each(ctx context.Context, resource schema.GroupResource, visit
 		namespaces = []string{metav1.NamespaceAll}
 	}
 	for _, namespace := range namespaces {
-		err = errors.Join(err, c.optional(c.state.Each(ctx, state.Query{Resource: resource, Namespace: namespace}, func(o client.Object) bool {
+		listErr := c.state.Each(ctx, state.Query{Resource: resource, Namespace: namespace}, func(o client.Object) bool {
 			visit(o)
 			return true
-		})))
+		})
+		if err = errors.Join(err, c.optional(listErr)); apierrors.IsForbidden(listErr) {
+			c.unlisted = append(c.unlisted, resource)
+		}
 	}
 	return err
 }

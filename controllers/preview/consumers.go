@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -49,15 +50,24 @@ type consumer struct {
 	// rules is nil unless a valid policy governs it. included are the sources that count whole under them.
 	rules    *reload.Rules
 	included []refs.Object
+	// doubt is set if it is PossiblyStale.
+	doubt *reload.Doubt
 	// listed are the workloads in that policy's status.
 	listed []v1alpha1.ObjectStatus
 }
 
-// consumers returns them all, with the pods that it listed to find them.
-func (c *Cluster) consumers(ctx context.Context) (all []*consumer, pods []*corev1.Pod, err error) {
+// is reports whether a reference names the consumer, or the Argo Rollout that runs its template.
+func (u *consumer) is(ref outcome.Ref) bool {
+	return u.ref == ref || u.workload != nil && u.workload.Runner != nil && u.workload.Runner.Ref() == ref
+}
+
+func byName(a, b *consumer) int { return a.ref.Compare(b.ref) }
+
+// workloadConsumers returns the workloads, each with the policy that governs it.
+func (c *Cluster) workloadConsumers(ctx context.Context) (all []*consumer, err error) {
 	local, cluster, err := c.reloadPolicies(ctx, nil)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	listed := map[outcome.Ref][]v1alpha1.ObjectStatus{}
 	for _, p := range local {
@@ -76,14 +86,26 @@ func (c *Cluster) consumers(ctx context.Context) (all []*consumer, pods []*corev
 		if u.policy, u.spec = previewer.Governor(w); u.spec != nil {
 			u.rules, _ = reload.Compile(u.policy.Kind, &metav1.ObjectMeta{Name: u.policy.Name}, u.spec)
 			u.listed = listed[outcome.Ref{Namespace: u.policy.Namespace, Name: u.policy.Name}]
+		} else if u.rules = reload.RulesOnRecord(w); u.rules != nil && slices.Contains(c.unlisted, kinds.ClusterReloadPolicies) {
+			u.policy, u.spec = outcome.Ref{Kind: clusterReloadKind, Name: path.Base(u.rules.Policy)}, &v1alpha1.ReloadPolicySpec{}
 		} else if u.rules = annotations.Translate(w, c.state.NamespaceLabels).Rules; u.rules != nil {
 			u.policy, u.spec = outcome.Ref{Kind: stakater.PolicyKind}, &v1alpha1.ReloadPolicySpec{}
 			c.warnf("Reloader's annotations are taken to be honoured, as with --reloader-compat and no other flag")
 		}
 		if u.rules != nil {
 			u.included = u.rules.Included(c.state, w.Namespace)
+			u.doubt = u.rules.DoubtAbout(w, c.state.WatchedPods(w).Items, c.state)
 		}
 		all = append(all, u)
+	}
+	slices.SortFunc(all, byName)
+	return all, nil
+}
+
+// consumers returns them all, with the pods that it listed to find them.
+func (c *Cluster) consumers(ctx context.Context) (all []*consumer, pods []*corev1.Pod, err error) {
+	if all, err = c.workloadConsumers(ctx); err != nil {
+		return nil, nil, err
 	}
 	visit := func(object client.Object) {
 		var spec *corev1.PodSpec
@@ -99,7 +121,7 @@ func (c *Cluster) consumers(ctx context.Context) (all []*consumer, pods []*corev
 		}
 	}
 	err = errors.Join(c.each(ctx, kinds.Pods, visit), c.each(ctx, workload.Jobs, visit))
-	slices.SortFunc(all, func(a, b *consumer) int { return a.ref.Compare(b.ref) })
+	slices.SortFunc(all, byName)
 	return all, pods, err
 }
 

@@ -27,6 +27,9 @@ const (
 	ReasonNoReloadPolicy    = "NoReloadPolicy"
 )
 
+// ReasonNoReadinessProbe is a reason of Advice, beside v1alpha1.ReasonPossiblyStale.
+const ReasonNoReadinessProbe = "NoReadinessProbe"
+
 type examination struct {
 	*Cluster
 	findings []v1alpha1.ObjectStatus
@@ -76,6 +79,26 @@ func (c *Cluster) Doctor(ctx context.Context, objects []*unstructured.Unstructur
 			}
 		}
 	})
+	return e.findings, err
+}
+
+// Advice returns what is worth knowing about governed workloads, but is no fault. After Doctor, it takes in the same objects.
+func (c *Cluster) Advice(ctx context.Context) ([]v1alpha1.ObjectStatus, error) {
+	consumers, err := c.workloadConsumers(ctx)
+	e := &examination{Cluster: c}
+	for _, u := range consumers {
+		w := u.workload
+		if u.rules == nil || w.Mode == workload.NextRun {
+			continue
+		}
+		if u.doubt != nil {
+			e.findf(u.ref, v1alpha1.ReasonPossiblyStale, "%s", u.doubt.Outcome().Message)
+		}
+		if !w.Probed && w.MinReady == 0 {
+			e.findf(u.ref, ReasonNoReadinessProbe, "%s restarts it, and its pods count as available as soon as they start, "+
+				"so a bad config passes unseen; give it a readiness probe or minReadySeconds", u.policy)
+		}
+	}
 	return e.findings, err
 }
 

@@ -68,8 +68,8 @@ func (c *Cluster) Explain(ctx context.Context, kind schema.GroupVersionKind, nam
 	// Owners can form a circle, and no real chain is as long as this.
 	for range 8 {
 		ref := outcome.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: name.Namespace, Name: name.Name}
-		if at := slices.IndexFunc(consumers, func(u *consumer) bool { return u.ref == ref }); at >= 0 {
-			return c.explainConsumer(ctx, consumers[at]), nil
+		if at := slices.IndexFunc(consumers, func(u *consumer) bool { return u.is(ref) }); at >= 0 {
+			return c.explainConsumer(consumers[at]), nil
 		}
 		object := &metav1.PartialObjectMetadata{}
 		object.SetGroupVersionKind(kind)
@@ -86,7 +86,7 @@ func (c *Cluster) Explain(ctx context.Context, kind schema.GroupVersionKind, nam
 		"if it has a pod template, declare it with --workload-kind", kind.Kind, name.Name)
 }
 
-func (c *Cluster) explainConsumer(ctx context.Context, u *consumer) *Explanation {
+func (c *Cluster) explainConsumer(u *consumer) *Explanation {
 	e := &Explanation{Subject: u.ref.String(), Policy: u.policy.String()}
 	for _, listed := range u.listed {
 		if u.ref == (outcome.Ref{Group: listed.Group, Kind: listed.Kind, Namespace: listed.Namespace, Name: listed.Name}) {
@@ -100,9 +100,8 @@ func (c *Cluster) explainConsumer(ctx context.Context, u *consumer) *Explanation
 		}
 	}
 	slices.SortFunc(objects, func(a, b refs.Object) int { return refOf(a).Compare(refOf(b)) })
-	pods := c.podsOf(ctx, u)
 	for _, object := range slices.Compact(objects) {
-		if link := c.link(u, pods, object); len(link.Uses) > 0 {
+		if link := c.link(u, object); len(link.Uses) > 0 {
 			link.Object = object.String()
 			e.Links = append(e.Links, link)
 		}
@@ -117,8 +116,7 @@ func refOf(object refs.Object) outcome.Ref {
 func (c *Cluster) explainSource(ctx context.Context, namespace string, object refs.Object, consumers []*consumer) (*Explanation, error) {
 	e := &Explanation{Subject: object.String(), Source: true}
 	for _, u := range consumers {
-		if u.ref.Namespace == namespace && len(c.link(u, nil, object).Uses) > 0 {
-			link := c.link(u, c.podsOf(ctx, u), object)
+		if link := c.link(u, object); u.ref.Namespace == namespace && len(link.Uses) > 0 {
 			link.Object = u.ref.String()
 			e.Links = append(e.Links, link)
 		}
@@ -156,20 +154,8 @@ func (c *Cluster) knows(object refs.Object) bool {
 	return object.Kind == refs.ConfigMap || object.Kind == refs.Claim || object.Kind == refs.Secret && c.secretsErr == nil
 }
 
-func (c *Cluster) podsOf(ctx context.Context, u *consumer) []workload.Pod {
-	if u.workload == nil {
-		return nil
-	}
-	pods, err := c.state.LivePods(ctx, u.workload)
-	if err != nil {
-		c.warnf("%s: %v", u.ref, err)
-		return nil
-	}
-	return slices.DeleteFunc(pods.Items, func(pod workload.Pod) bool { return pod.Terminating })
-}
-
 // link describes how a consumer uses one source. It has no Uses if it does not.
-func (c *Cluster) link(u *consumer, pods []workload.Pod, object refs.Object) (link Link) {
+func (c *Cluster) link(u *consumer, object refs.Object) (link Link) {
 	src := c.state.Source(u.ref.Namespace, object)
 	uses := slices.DeleteFunc(slices.Clone(u.uses), func(use refs.Use) bool { return use.Object != object })
 	if c.knows(object) {
@@ -186,10 +172,14 @@ func (c *Cluster) link(u *consumer, pods []workload.Pod, object refs.Object) (li
 	if slices.Contains(u.included, object) && !u.spec.Suspend {
 		link.Uses = append(link.Uses, Use{Via: "sources.include", Arrival: ArrivesByRestart, Message: u.policy.String() + " restarts the pods"})
 	}
-	if src == nil || !slices.ContainsFunc(link.Uses, func(use Use) bool { return use.Arrival == ArrivesNever }) {
+	if u.doubt != nil && slices.Contains(u.doubt.Sources, object.String()) {
+		link.Notes = append(link.Notes, v1alpha1.ReasonPossiblyStale+": "+u.doubt.Outcome().Message)
+	}
+	if src == nil || u.workload == nil || !slices.ContainsFunc(link.Uses, func(use Use) bool { return use.Arrival == ArrivesNever }) {
 		return link
 	}
-	if older := reload.StartedBefore(pods, src); older > 0 {
+	pods := slices.DeleteFunc(c.state.WatchedPods(u.workload).Items, func(pod workload.Pod) bool { return pod.Terminating })
+	if older := reload.StartedBefore(pods, src, ""); older > 0 {
 		link.Notes = append(link.Notes, fmt.Sprintf("%s was written after %d of %d pods started, which may have its old values",
 			object, older, len(pods)))
 	}

@@ -20,6 +20,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 	"upkeep.dev/upkeep/controllers/reloadpolicy"
 	"upkeep.dev/upkeep/controllers/volumepatch"
@@ -68,20 +69,33 @@ func (c *Cluster) reloads(
 	all := map[string][]Item{}
 	for policy, forecast := range after {
 		for i, planned := range forecast.Workloads {
-			record := planned.Workload.Annotations[v1alpha1.ReloadRecordAnnotation]
-			switch {
-			case record == "" && planned.Start != nil:
-				forecast.Workloads[i].Step = rollout.Step{Outcome: outcome.Done.Because(v1alpha1.ReasonUpToDate,
-					"it is only now adopted, so its pods are taken on trust")}
-			case planned.Reason == v1alpha1.ReasonRolling && planned.Start == nil && c.assumed[planned.Workload.Key] != nil:
-				forecast.Workloads[i].Message = "the rollout that these files start gives it the current config"
-			case planned.Reason == v1alpha1.ReasonRebaselined && previewer.KeyErr != nil:
-				forecast.Workloads[i].Outcome = outcome.Done.Because(v1alpha1.ReasonUpToDate, "these files give it no reason to restart")
-			}
+			forecast.Workloads[i].Step = c.forFiles(planned, previewer.KeyErr == nil)
 		}
 		all[policy.Kind+"/"+policy.Namespace+"/"+policy.Name] = items(forecast)
 	}
 	return all, nil
+}
+
+// forFiles corrects a plan for what the planner cannot know: that its changes come from files, and that the caller may lack the key.
+func (c *Cluster) forFiles(planned engine.Planned, hasKey bool) rollout.Step {
+	w, step := planned.Workload, planned.Step
+	noReason := outcome.Done.Because(v1alpha1.ReasonUpToDate, "these files give it no reason to restart")
+	switch {
+	case w.Annotations[v1alpha1.ReloadRecordAnnotation] == "" && step.Start != nil:
+		return rollout.Step{Outcome: outcome.Noted.Because(v1alpha1.ReasonPossiblyStale,
+			"these files change its config as it is adopted, and adoption restarts nothing; apply the policy first")}
+	case step.Reason == v1alpha1.ReasonRolling && step.Start == nil && c.assumed[w.Key] != nil:
+		step.Message = "the rollout that these files start gives it the current config"
+	case step.Reason == v1alpha1.ReasonUnavailable && c.assumed[w.Key] != nil:
+		step.Outcome = noReason
+	case step.Reason == v1alpha1.ReasonRebaselined && !hasKey:
+		step.Outcome = noReason
+		// A workload that has a record has its doubt there, whatever the rules.
+		if doubt := new(reload.Rules).DoubtAbout(w, c.state.WatchedPods(w).Items, c.state); doubt != nil {
+			step.Outcome = doubt.Outcome()
+		}
+	}
+	return step
 }
 
 // Volumes says what a patch would do, once the API server has checked each write in a dry run.

@@ -14,6 +14,7 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/model/health"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/plan/prune"
@@ -58,7 +59,7 @@ func (o *Options) readAndPlan(ctx context.Context, set *v1alpha1.PruneSet, read 
 	defer cancel()
 
 	w := worldReader{Options: o, set: set, rules: rules, read: read}
-	w.world = prune.World{Now: o.Clock.Now(), Unhealthy: map[types.UID]*prune.Unhealthy{}}
+	w.world = prune.World{Now: o.Clock.Now(), Unhealthy: map[types.UID]*health.Problem{}}
 	var plan *prune.Plan
 	// Users can only shrink the plan, so an empty one ends the reading.
 	for _, step := range []func(context.Context) error{w.readMembers, w.readUsers} {
@@ -87,7 +88,7 @@ func (w *worldReader) readMembers(ctx context.Context) error {
 	}
 	for _, kind := range resolved {
 		query := state.Query{Resource: kind.Resource, Namespace: w.set.Namespace, Selector: w.rules.Selector}
-		query.MetadataOnly = !prune.HasHealth(kind.GroupKind())
+		query.MetadataOnly = !health.Applies(kind.GroupKind())
 		objects, err := w.read(ctx, query)
 		if errors.Is(err, kinds.ErrNotServed) {
 			return w.unknownKind(kind.Resource.String())

@@ -69,7 +69,7 @@ func (p *pass) overall(all *summary.Summary) outcome.Outcome {
 	if kept := len(plan.Verdicts); kept > 0 {
 		message += fmt.Sprintf("; %d kept, as status.objects explains", kept)
 	}
-	return all.Overall(outcome.Done.Because(v1alpha1.ReasonPruned, message))
+	return all.Overall(p.set.Namespace, outcome.Done.Because(v1alpha1.ReasonPruned, message))
 }
 
 // announce counts the deletions and records them as Events.

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
 	"upkeep.dev/upkeep/controllers/internal/cluster/store"
@@ -120,6 +121,7 @@ func (a *annotated) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.
 			view.Inherited = true // Nothing says since when it has been annotated, so it may have had a record.
 			return (&reload.Planner{Rules: rules, Key: key, Catalog: a.State}).Plan(view, memo)
 		},
+		Halted: func(v1alpha1.FailedChange) []string { return nil },
 		// The annotations are on the workload, whose resource version each write carries.
 		Current:   func(context.Context) (bool, error) { return true, nil },
 		OnEvent:   a.events.Acted,

@@ -102,7 +102,7 @@ func contenders(all []*policy, asking *policy) []*reload.Contender {
 func (p *policy) forEngine(shared cluster.Shared, all []*policy, key reload.DigestKey) *engine.Policy[reload.Memo] {
 	result, namespaceLabels := cluster.ForEngine[reload.Memo](shared, p.Policy.Kind, p, p.status), shared.State.NamespaceLabels
 	result.Version, result.Controls, result.Targets = versionOf(all), p.spec.Controls, p.Targets
-	result.Overall = outcome.Done.Because(v1alpha1.ReasonUpToDate, "all pods have the current config")
+	result.Overall = outcome.Done.Because(v1alpha1.ReasonUpToDate, "all pods have the current values of the sources that count")
 	result.Covers = func(w *workload.Workload) (int, bool) {
 		match, ok := p.Match(w, namespaceLabels)
 		return match.Rank, ok
@@ -112,7 +112,7 @@ func (p *policy) forEngine(shared cluster.Shared, all []*policy, key reload.Dige
 		return result
 	}
 	planner, rivals := &reload.Planner{Rules: rules, Key: key, Catalog: shared.State}, contenders(all, p)
-	result.Limits = rules.Limits
+	result.Limits, result.Halted = rules.Limits, planner.Halted
 	result.Watches = func(_ *workload.Workload, src *config.Source) bool { return rules.Sources.Includes(src) }
 	result.Plan = func(view rollout.View, memo *reload.Memo) rollout.Step {
 		if governor := reload.Governor(view.Workload, rivals, namespaceLabels); governor != nil && governor != &p.Contender {
@@ -125,5 +125,5 @@ func (p *policy) forEngine(shared cluster.Shared, all []*policy, key reload.Dige
 
 func superseded(governor *reload.Contender, memo *reload.Memo) rollout.Step {
 	*memo = reload.Memo{} // It would be out of date by the time that it was needed.
-	return rollout.Step{Outcome: outcome.Noted.Because(v1alpha1.ReasonSuperseded, governor.Policy.String()+" governs it")}
+	return rollout.Step{Outcome: outcome.Noted.Because(v1alpha1.ReasonSuperseded, governor.Policy.String()+" governs it"), OptedOut: true}
 }

@@ -64,6 +64,7 @@ func forEngine(shared cluster.Shared, patch *v1alpha1.VolumePatch) *engine.Polic
 	p.Version = fmt.Sprint(patch.UID, "/", patch.Generation) // Deleting it is a new generation too.
 	p.Controls, p.Overall = patch.Spec.Controls, outcome.Done.Because(v1alpha1.ReasonApplied, "all targets have the volumes")
 	p.Targets, p.Limits, p.Covers, p.Watches, p.Plan = planner.Targets, planner.Limits, planner.Covers, planner.Watches, planner.Plan
+	p.Halted = planner.Halted
 	return p
 }
 

@@ -24,12 +24,15 @@ spec:
               restartAt: {type: string, format: date-time}
               selector: {type: object, x-kubernetes-preserve-unknown-fields: true}
               template: {type: object, x-kubernetes-preserve-unknown-fields: true}
+              workloadRef: {type: object, x-kubernetes-preserve-unknown-fields: true}
           status:
             type: object
             properties:
+              abort: {type: boolean}
               availableReplicas: {type: integer, format: int32}
               observedGeneration: {type: string}
               phase: {type: string}
               replicas: {type: integer, format: int32}
               restartedAt: {type: string, format: date-time}
               updatedReplicas: {type: integer, format: int32}
+              workloadObservedGeneration: {type: string}

@@ -240,10 +240,12 @@ spec:
         'sts.v1.apps': 'statefulsets.apps',
         'svc': 'services',
       }
+  # An Argo Rollout with a workloadRef is written to through its Deployment.
   - name: spellings
     expression: |-
       object.spec.targets.filter(t, has(t.kind)).map(t, t.kind) +
-      (object.spec.targets.all(t, has(t.kind)) ? [] : ['deployments', 'statefulsets', 'daemonsets', 'replicasets'])
+      (object.spec.targets.all(t, has(t.kind)) ? [] : ['deployments', 'statefulsets', 'daemonsets', 'replicasets']) +
+      (object.spec.targets.exists(t, has(t.kind) && t.kind.lowerAscii() == 'rollouts.argoproj.io') ? ['deployments'] : [])
   # [resource, group] pairs, as the manager parses a kind. What cannot be resolved here needs the right on everything,
   # since the manager might resolve it: a later version may know more spellings, and Go folds more letters.
   - name: resources
@@ -648,10 +650,12 @@ spec:
         'sts.v1.apps': 'statefulsets.apps',
         'svc': 'services',
       }
+  # An Argo Rollout with a workloadRef is written to through its Deployment.
   - name: spellings
     expression: |-
       object.spec.targets.filter(t, has(t.kind)).map(t, t.kind) +
-      (object.spec.targets.all(t, has(t.kind)) ? [] : ['deployments', 'statefulsets', 'daemonsets', 'replicasets', 'cronjobs'])
+      (object.spec.targets.all(t, has(t.kind)) ? [] : ['deployments', 'statefulsets', 'daemonsets', 'replicasets', 'cronjobs']) +
+      (object.spec.targets.exists(t, has(t.kind) && t.kind.lowerAscii() == 'rollouts.argoproj.io') ? ['deployments'] : [])
   # [resource, group] pairs, as the manager parses a kind. What cannot be resolved here needs the right on everything,
   # since the manager might resolve it: a later version may know more spellings, and Go folds more letters.
   - name: resources
@@ -1063,6 +1067,7 @@ spec:
         'sts.v1.apps': 'statefulsets.apps',
         'svc': 'services',
       }
+  # An Argo Rollout with a workloadRef is written to through its Deployment.
   - name: spellings
     expression: |-
       object.spec.kinds

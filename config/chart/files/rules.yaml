@@ -98,6 +98,12 @@ tenant:
   - list
   - watch
 - apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+- apiGroups:
   - rbac.authorization.k8s.io
   resources:
   - rolebindings
@@ -360,6 +366,12 @@ upkeep-manager:
   verbs:
   - list
   - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
 - apiGroups:
   - rbac.authorization.k8s.io
   resources:

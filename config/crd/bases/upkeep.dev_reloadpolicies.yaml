@@ -86,6 +86,14 @@ spec:
                     maximum: 100000
                     minimum: 0
                     type: integer
+                  maxRestarts:
+                    default: 3
+                    description: MaxRestarts is how many restarts of a container in
+                      a new pod make a rollout fail. 0 is never.
+                    format: int32
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
                   onDelete:
                     default: Report
                     description: OnDelete is what to do with workloads whose update
@@ -515,6 +523,61 @@ spec:
                     format: int64
                     type: integer
                 type: object
+              failures:
+                description: Failures are the changes whose rollout has failed. They
+                  halt other workloads, even if the one that failed is gone.
+                items:
+                  description: FailedChange is a change that a workload has failed
+                    on.
+                  properties:
+                    available:
+                      description: Available is how many available pods the workload
+                        needs to count as healthy again.
+                      format: int32
+                      type: integer
+                    id:
+                      description: ID identifies the change. For config it is a keyed
+                        digest, which reveals no value.
+                      maxLength: 64
+                      type: string
+                    input:
+                      description: Input is the config that changed, as the workload's
+                        reload record names it. It is empty for a VolumePatch.
+                      maxLength: 600
+                      type: string
+                    stableSeconds:
+                      description: StableSeconds is for how long those pods must have
+                        been ready.
+                      format: int32
+                      type: integer
+                    workload:
+                      description: Workload is the first that failed on the change.
+                      properties:
+                        group:
+                          description: Group is the workload's API group.
+                          type: string
+                        kind:
+                          description: Kind is the workload's kind.
+                          type: string
+                        name:
+                          description: Name is the workload's name.
+                          type: string
+                        namespace:
+                          description: Namespace is the workload's namespace.
+                          type: string
+                      required:
+                      - group
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                  required:
+                  - id
+                  - workload
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
               lastHandledRequest:
                 description: |-
                   LastHandledRequest echoes the annotation upkeep.dev/requested-at once this

@@ -124,6 +124,7 @@ func (s Shared) forEngine(change state.Change) (_ engine.Change, matters bool) {
 		result.Relabelled = changed.Workload.Mode != workload.Inert && (before.UID != after.UID ||
 			!maps.Equal(before.Workload.PodLabels, after.Workload.PodLabels) || before.Workload.Owned != after.Workload.Owned)
 	}
+	result.Workloads = s.State.WithPartners(result.Workloads)
 	return result, len(result.Workloads) > 0
 }
 
@@ -147,7 +148,17 @@ func ForEngine[Memo any](s Shared, kind string, policy metav1.Object, stored *v1
 		},
 		OnEvent: func(w *workload.Workload, event rollout.Event) {
 			report.Count(object, event.Reason)
-			s.Reporter.Event(object, w.Reference(), event.Warning, event.Reason, w.Ref().String()+": "+event.Note)
+			s.Reporter.Event(object, w.Reference(), event.Warning, event.Reason, w.Ref().From(object.Namespace)+": "+event.Note)
+			s.Reporter.Echo(w.Reference(), object, event.Warning, event.Reason, event.Note+event.Detail)
+		},
+		OnOutcome: func(w *workload.Workload, o outcome.Outcome) {
+			// What status has already was told of by an earlier manager.
+			told := slices.ContainsFunc(stored.Targets, func(t v1alpha1.ObjectStatus) bool {
+				return t.Reason == o.Reason && t.Name == w.Name && t.Kind == w.Kind && t.Namespace == w.Namespace
+			})
+			if report.IsHold(o) && !told {
+				s.Reporter.Echo(w.Reference(), object, o.State > outcome.Reconciling, o.Reason, o.Message)
+			}
 		},
 	}
 }

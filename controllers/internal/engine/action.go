@@ -143,14 +143,11 @@ func DryRun(ctx context.Context, writer Writer, w *workload.Workload, write *rol
 	if write.Verify == nil {
 		return nil
 	}
-	stored, podSecurity, err := writer.DryRun(ctx, w, &write.Edit)
+	result, err := writer.DryRun(ctx, w, &write.Edit)
 	if err != nil {
 		return fmt.Errorf("dry run: %w", err)
 	}
-	if podSecurity != "" {
-		return fmt.Errorf("%w: its pods %s; use another kind of volume, or change the namespace's level", errRefused, podSecurity)
-	}
-	if err := write.Verify(stored); err != nil {
+	if err := write.Verify(result); err != nil {
 		return fmt.Errorf("%w: %w", errRefused, err)
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -34,10 +35,12 @@ const (
 	namespace = "shop"
 	// broken keeps a pod from becoming ready, as a value that it reads or as the name of a volume.
 	broken = "broken"
+	// crashes does too, and has its container restart at each step of the kubelet.
+	crashes = "crashes"
 )
 
-// cluster is a model of one namespace, with ConfigMaps and Deployments of one replica that surge. It is the API server,
-// the Deployment controller and the kubelet, and also the manager's view of them, which lags until deliver is called.
+// cluster is a model of one namespace, with ConfigMaps and Deployments. It is the API server, the Deployment
+// controller and the kubelet, and also the manager's view of them, which lags until deliver is called.
 type cluster struct {
 	mu      sync.Mutex
 	clock   *clocktesting.FakePassiveClock
@@ -66,6 +69,9 @@ type deployment struct {
 	// config and key are what it reads. An empty key is all of them.
 	config, key string
 	pods        []pod
+	// room is how many of one template's pods can run, or zero for any number.
+	room    int
+	deleted bool
 
 	// snapshot and watchedPods are the view's.
 	snapshot    *workload.Workload
@@ -123,7 +129,7 @@ func (c *cluster) add(name, configMap, key string) {
 	}
 	d := &deployment{config: configMap, key: key}
 	d.object.ObjectMeta = metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(name), Generation: 1}
-	d.object.Spec.Template.Spec.Containers = []corev1.Container{container}
+	d.object.Spec.Replicas, d.object.Spec.Template.Spec.Containers = new(int32(1)), []corev1.Container{container}
 	c.apps = append(c.apps, d)
 	c.store(d)
 	c.roll(d)
@@ -137,12 +143,14 @@ func (d *deployment) live() *workload.Workload {
 // store ends any write to a Deployment or its pods.
 func (c *cluster) store(d *deployment) {
 	d.object.ResourceVersion = c.nextVersion()
-	next, pods := d.live(), slices.Clone(d.pods)
+	next, pods, gone := d.live(), slices.Clone(d.pods), d.deleted
 	c.events = append(c.events, func() engine.Change {
 		added := d.snapshot == nil
-		c.see(d, next)
+		if c.see(d, next); gone {
+			d.snapshot = nil
+		}
 		d.watchedPods = pods
-		return engine.Change{Namespace: namespace, Workloads: []*workload.Workload{next}, Relabelled: added}
+		return engine.Change{Namespace: namespace, Workloads: []*workload.Workload{next}, Relabelled: added || gone}
 	})
 }
 
@@ -167,33 +175,60 @@ func (d *deployment) volumes() (names []string) {
 	return names
 }
 
-// roll is one step of the Deployment controller and the kubelet.
+// spoiledBy reports whether the pod reads a value, or has a volume of that name.
+func (p *pod) spoiledBy(value string) bool {
+	return slices.Contains(p.volumes, value) || slices.ContainsFunc(slices.Collect(maps.Values(p.sees)), func(v string) bool { return strings.HasPrefix(v, value) })
+}
+
+// roll is one step of the kubelet and the Deployment controller. Unless the strategy is Recreate, the old pods stay
+// until the new ones are ready.
 func (c *cluster) roll(d *deployment) {
-	template, status, pods := d.live().Template, d.object.Status, d.pods
-	var current *pod
-	var serving []pod
+	template, replicas, status, before := d.live().Template, int(*d.object.Spec.Replicas), d.object.Status, d.pods
+	room := min(cmp.Or(d.room, replicas), replicas)
+	var old, current []pod
+	ready := 0
 	for _, p := range d.pods {
-		if p.template == template {
-			current = &p
-		} else if p.ready {
-			serving = append(serving, p)
+		switch {
+		case p.template != template:
+			if p.ready && len(old) < replicas && d.object.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
+				old = append(old, p)
+			}
+			continue
+		case len(current) == replicas:
+			continue
+		case len(current) >= room || p.spoiledBy(broken):
+		case p.spoiledBy(crashes):
+			p.crash = &workload.Crash{Container: "main", ExitCode: 1, Restarts: ptr.Deref(p.crash, workload.Crash{}).Restarts + 1}
+		default:
+			p.ready = true
+			ready++
 		}
+		current = append(current, p)
 	}
-	switch {
-	case current == nil:
-		current = &pod{template: template, created: c.clock.Now().Truncate(time.Second), sees: c.wouldSee(d), volumes: d.volumes()}
-	case current.sees["a"] != broken && current.sees["b"] != broken && !slices.Contains(current.volumes, broken):
-		current.ready, serving = true, nil
+	for len(current) < replicas {
+		current = append(current, pod{template: template, created: c.clock.Now().Truncate(time.Second), sees: c.wouldSee(d), volumes: d.volumes()})
 	}
-	serving = append(serving, *current)
-	d.pods = serving
-	d.object.Status = appsv1.DeploymentStatus{ObservedGeneration: d.object.Generation, Replicas: int32(len(d.pods)), UpdatedReplicas: 1}
-	if d.pods[0].ready {
-		d.object.Status.AvailableReplicas = 1
+	if ready == room {
+		old = nil
 	}
-	if !reflect.DeepEqual(status, d.object.Status) || !reflect.DeepEqual(pods, d.pods) {
+	d.pods = slices.Concat(old, current)
+	d.object.Status = appsv1.DeploymentStatus{
+		ObservedGeneration: d.object.Generation, Replicas: int32(len(d.pods)), UpdatedReplicas: int32(replicas), AvailableReplicas: int32(len(old) + ready),
+	}
+	if !d.deleted && (!reflect.DeepEqual(status, d.object.Status) || !reflect.DeepEqual(before, d.pods)) {
 		c.store(d)
 	}
+}
+
+func (c *cluster) scale(d *deployment, replicas int32) {
+	d.object.Generation++
+	d.object.Spec.Replicas = &replicas
+	c.store(d)
+}
+
+func (c *cluster) delete(d *deployment) {
+	d.deleted = true
+	c.store(d)
 }
 
 func (c *cluster) rollAll() {
@@ -253,7 +288,8 @@ func podsOf(w *workload.Workload, pods []pod) *workload.Pods {
 	result := &workload.Pods{}
 	for _, p := range pods {
 		result.Items = append(result.Items, workload.Pod{
-			Name: w.Name + "-1", Created: p.created, Ready: p.ready, Available: p.ready, Crash: p.crash, Outdated: w.Observed && p.template != w.Template,
+			Name: w.Name + "-1", Created: p.created, ReadySince: p.created, Ready: p.ready,
+			Available: p.ready, Crash: p.crash, Outdated: w.Observed && p.template != w.Template,
 		})
 	}
 	return result
@@ -271,7 +307,9 @@ func (c *cluster) LivePods(_ context.Context, w *workload.Workload) (*workload.P
 
 func (c *cluster) Refresh(_ context.Context, _ schema.GroupResource, _, name string) error {
 	defer c.request()()
-	c.see(c.app(name), c.app(name).live())
+	if d := c.app(name); !d.deleted {
+		c.see(d, d.live())
+	}
 	return nil
 }
 
@@ -314,13 +352,13 @@ func (c *cluster) Edit(_ context.Context, w *workload.Workload, edit *workload.E
 	return nil
 }
 
-func (c *cluster) DryRun(_ context.Context, w *workload.Workload, edit *workload.Edit) (*workload.Workload, string, error) {
+func (c *cluster) DryRun(_ context.Context, w *workload.Workload, edit *workload.Edit) (rollout.DryRun, error) {
 	defer c.request()()
 	result, err := c.patched(w, edit)
 	if err != nil {
-		return nil, "", err
+		return rollout.DryRun{}, err
 	}
-	return result.live(), "", nil
+	return rollout.DryRun{Stored: result.live()}, nil
 }
 
 func (*cluster) RemovePod(context.Context, string, *rollout.Removal) error {

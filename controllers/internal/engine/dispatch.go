@@ -21,7 +21,7 @@ const (
 )
 
 // dispatch starts the actions that the entries ask for and pacing allows.
-func (r *run[Memo]) dispatch(ctx context.Context) {
+func (r *run[Memo]) dispatch(ctx context.Context, halts rollout.Halts) {
 	// Actions are topped up in batches, since each batch costs a pacing of all that wait, and a read of the policy.
 	if r.policy.Suspend || r.acting > maxActions/2 {
 		return
@@ -30,7 +30,7 @@ func (r *run[Memo]) dispatch(ctx context.Context) {
 	if r.policy.DryRun {
 		actions = r.dryRuns()
 	} else {
-		actions = r.writes()
+		actions = r.writes(halts)
 	}
 	actions = actions[:min(len(actions), maxActions-r.acting)]
 	if len(actions) == 0 {
@@ -53,10 +53,10 @@ func (r *run[Memo]) dispatch(ctx context.Context) {
 	r.runner(jobs)
 }
 
-func (r *run[Memo]) writes() (actions []*action[Memo]) {
+func (r *run[Memo]) writes(halts rollout.Halts) (actions []*action[Memo]) {
 	candidates, entries := r.candidates()
 	admitted := sets.New[*rollout.Candidate]()
-	for _, c := range rollout.Pace(candidates, r.policy.Limits) {
+	for _, c := range rollout.Pace(candidates, halts, r.policy.Limits) {
 		if admitted.Insert(c); entries[c].action == nil {
 			actions = append(actions, r.newAction(entries[c], c.Demand))
 		}
@@ -95,7 +95,7 @@ func (r *run[Memo]) dryRuns() (actions []*action[Memo]) {
 func (r *run[Memo]) candidates() ([]*rollout.Candidate, map[*rollout.Candidate]*entry[Memo]) {
 	candidates, entries := make([]*rollout.Candidate, 0, len(r.active)), make(map[*rollout.Candidate]*entry[Memo], len(r.active))
 	for _, e := range r.active {
-		c := &rollout.Candidate{Ref: e.workload.Ref(), Rank: e.rank, HoldsSlot: e.holdsSlot, Broken: e.broken}
+		c := &rollout.Candidate{Ref: e.workload.Ref(), Rank: e.rank, HoldsSlot: e.holdsSlot, Group: e.group}
 		// A start has its slot while it is being written, and for as long as a write that failed may yet land.
 		starting := e.action != nil && e.action.granted != nil || e.retry != nil && e.retry.inDoubt
 		c.HoldsSlot = c.HoldsSlot || starting && e.demand != nil && e.demand.NeedsSlot

@@ -5,7 +5,7 @@
 //
 // Between runs the engine keeps each workload's outcome, so that the cost of a change does not grow with the number of
 // workloads. It keeps no writes: a workload is planned again at the moment that it is written to. And it keeps nothing
-// that must survive a crash, which is all in the workloads' records.
+// that must survive a crash, which is all in the workloads' records and the policy's status.
 package engine
 
 import (
@@ -49,7 +49,7 @@ type Cluster interface {
 type Writer interface {
 	// Edit fails if the workload has changed. If it succeeds, Cluster has the result on return.
 	Edit(ctx context.Context, w *workload.Workload, edit *workload.Edit) error
-	DryRun(ctx context.Context, w *workload.Workload, edit *workload.Edit) (stored *workload.Workload, podSecurity string, err error)
+	DryRun(ctx context.Context, w *workload.Workload, edit *workload.Edit) (rollout.DryRun, error)
 	RemovePod(ctx context.Context, namespace string, removal *rollout.Removal) error
 }
 
@@ -70,7 +70,7 @@ type Policy[Memo any] struct {
 	Status     v1alpha1.TargetsStatus
 	v1alpha1.Controls
 	Limits rollout.Limits
-	// Invalid says what is wrong with the spec. The policy then holds its workloads, and Plan and Watches may be nil.
+	// Invalid says what is wrong with the spec. The policy then holds its workloads, and Plan, Halted and Watches may be nil.
 	Invalid error
 
 	// Covers says whether a workload is the policy's concern, and its place in the order.
@@ -78,6 +78,9 @@ type Policy[Memo any] struct {
 	// Watches says whether a source matters to a workload whose pod spec does not name it.
 	Watches func(*workload.Workload, *config.Source) bool
 	Plan    func(rollout.View, *Memo) rollout.Step
+	// Halted returns the IDs, as in rollout.Demand, that a failure halts besides its own. It returns nil once the change
+	// has been replaced where it failed.
+	Halted func(v1alpha1.FailedChange) []string
 	// Current asks the API server whether the policy still is as it was read. Nothing is written unless it is.
 	Current func(context.Context) (bool, error)
 
@@ -88,7 +91,7 @@ type Policy[Memo any] struct {
 	// Overall is the policy's outcome when its workloads give no other. If it is Stalled, it overrides theirs.
 	Overall outcome.Outcome
 
-	// OnEvent is told of each action and warning, and OnOutcome, if set, of each new reason for a workload.
+	// OnEvent is told of each action and warning, and OnOutcome of each new reason for a workload.
 	OnEvent   func(*workload.Workload, rollout.Event)
 	OnOutcome func(*workload.Workload, outcome.Outcome)
 }
@@ -143,7 +146,7 @@ func (e *Engine[Memo]) Run(ctx context.Context, policy *Policy[Memo]) error {
 	if readable {
 		r.answerRequest(ctx)
 		r.evaluate(ctx, r.takeDirty())
-		r.dispatch(ctx)
+		r.dispatch(ctx, r.reviewFailures())
 		r.settle()
 		next = r.nextTimer()
 	}

@@ -28,7 +28,11 @@ type evaluation[Memo any] struct {
 	memo     Memo
 	conclusion
 	recheckAt time.Time
-	broken    []string
+	// These four are as in rollout.Step.
+	failed   []v1alpha1.FailedChange
+	pending  []string
+	group    string
+	optedOut bool
 	// demand is set if a rollout waits only for pacing, and needsDryRun if the API server has to check it first.
 	demand      *rollout.Demand
 	needsDryRun bool
@@ -58,10 +62,11 @@ func (p planner[Memo]) plan(w *workload.Workload, memo Memo, now time.Time, pods
 		held := outcome.Held.Because(v1alpha1.ReasonInvalidSpec, "it is left as it is until the policy is corrected")
 		return rollout.Step{Outcome: held}, evaluation[Memo]{workload: w, memo: memo, conclusion: conclusion{outcome: held}}
 	}
-	watched := func() *workload.Pods { return p.cluster.WatchedPods(w) }
+	watched := sync.OnceValue(func() *workload.Pods { return p.cluster.WatchedPods(w) })
 	step := p.policy.Plan(rollout.View{Workload: w, Now: now, Inherited: p.inherited, WatchedPods: watched, Pods: sync.OnceValue(pods)}, &memo)
 	result := evaluation[Memo]{
-		workload: w, memo: memo, recheckAt: step.RecheckAt, broken: step.Broken,
+		workload: w, memo: memo, recheckAt: step.RecheckAt,
+		failed: step.Failed, pending: step.Pending, group: step.Group, optedOut: step.OptedOut,
 		conclusion: conclusion{outcome: step.Outcome, holdsSlot: step.HoldsSlot, writes: step.Write != nil},
 	}
 	if step.Start != nil {
@@ -134,6 +139,7 @@ func (e *entry[Memo]) accept(result evaluation[Memo], suspended bool) {
 // failToPlan keeps the last plan's slot and halt, but does nothing on its word. With no plan yet, a slot may be taken.
 func (e *entry[Memo]) failToPlan(err error, now time.Time) {
 	holdsSlot := e.holdsSlot || e.retry == nil && e.outcome.Reason == ""
-	e.evaluation = evaluation[Memo]{workload: e.workload, memo: e.memo, broken: e.broken, conclusion: conclusion{holdsSlot: holdsSlot}}
+	e.evaluation = evaluation[Memo]{workload: e.workload, memo: e.memo, failed: e.failed, pending: e.pending, group: e.group}
+	e.holdsSlot = holdsSlot
 	e.retry, e.wait = e.retry.after(err, false, false, now), nil
 }

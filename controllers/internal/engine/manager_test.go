@@ -75,8 +75,9 @@ func (m *manager) restart() {
 	m.volumes = &engine.Engine[volume.Memo]{Cluster: m, Writer: m, Clock: m.clock, Queue: m, NewRunner: runner}
 	m.wakeAt, m.jobs = map[string]time.Time{}, nil
 	for _, d := range m.apps {
-		d.snapshot = nil
-		m.see(d, d.live())
+		if d.snapshot = nil; !d.deleted {
+			m.see(d, d.live())
+		}
 	}
 	for name := range m.policies {
 		m.AddAfter(outcome.Ref{Name: name}, 0)
@@ -145,13 +146,14 @@ func (m *manager) reconcile() (ran bool) {
 		if p := m.policies[name]; p.patch != nil {
 			planner := volume.NewPlanner(&v1alpha1.VolumePatch{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: *p.patch}, workload.Builtin(), m)
 			run(m, m.volumes, name, &engine.Policy[volume.Memo]{
-				Controls: p.patch.Controls, Limits: planner.Limits, Covers: planner.Covers, Watches: planner.Watches, Plan: planner.Plan,
+				Controls: p.patch.Controls, Limits: planner.Limits, Covers: planner.Covers, Watches: planner.Watches, Plan: planner.Plan, Halted: planner.Halted,
 			})
 		} else {
 			rules, err := reload.Compile("ReloadPolicy", &metav1.ObjectMeta{Name: name}, p.reload)
 			m.Expect(err).NotTo(HaveOccurred())
+			planner := &reload.Planner{Rules: rules, Key: reload.DigestKey("key"), Catalog: m}
 			run(m, m.reloads, name, &engine.Policy[reload.Memo]{
-				Controls: p.reload.Controls, Limits: rules.Limits, Plan: (&reload.Planner{Rules: rules, Key: reload.DigestKey("key"), Catalog: m}).Plan,
+				Controls: p.reload.Controls, Limits: rules.Limits, Plan: planner.Plan, Halted: planner.Halted,
 				Covers:  func(*workload.Workload) (int, bool) { return 0, true },
 				Watches: func(*workload.Workload, *config.Source) bool { return false },
 			})
@@ -165,7 +167,7 @@ func run[Memo any](m *manager, e *engine.Engine[Memo], name string, policy *engi
 	generation := p.generation
 	policy.Ref, policy.Version = outcome.Ref{Namespace: namespace, Name: name}, fmt.Sprint(generation)
 	policy.Generation, policy.Request, policy.Status, policy.Overall = generation, p.request, p.status, outcome.Done.Because("Done", "")
-	policy.OnEvent = func(*workload.Workload, rollout.Event) {}
+	policy.OnEvent, policy.OnOutcome = func(*workload.Workload, rollout.Event) {}, func(*workload.Workload, outcome.Outcome) {}
 	policy.Plan = func(view rollout.View, memo *Memo) rollout.Step {
 		step := plan(view, memo)
 		m.onStep(view.Workload, step)

@@ -9,6 +9,7 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
 
 const (
@@ -60,6 +61,8 @@ func (e *entry[Memo]) tryAgain(now time.Time) {
 func Explain(err error) outcome.Outcome {
 	budget, blocked := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause)
 	switch {
+	case errors.As(err, new(*rollout.BudgetsError)):
+		return outcome.Stalled.Because(v1alpha1.ReasonEvictionBlocked, err.Error())
 	case blocked:
 		return outcome.Reconciling.Becausef(v1alpha1.ReasonEvictionBlocked, "%v %s", err, budget.Message)
 	case apierrors.IsForbidden(err):

@@ -123,13 +123,16 @@ func (r *run[Memo]) refresh(key workload.Key, inherited bool) *entry[Memo] {
 	return e
 }
 
-func (r *run[Memo]) findOverlap(e *entry[Memo]) {
-	namespace := e.workload.Namespace
+func (r *run[Memo]) workloadsIn(namespace string) []*workload.Workload {
 	if r.neighbours[namespace] == nil {
 		r.neighbours[namespace] = r.Cluster.Workloads(namespace)
 	}
+	return r.neighbours[namespace]
+}
+
+func (r *run[Memo]) findOverlap(e *entry[Memo]) {
 	var others []string
-	for _, other := range e.workload.Overlapping(r.neighbours[namespace]) {
+	for _, other := range e.workload.Overlapping(r.workloadsIn(e.workload.Namespace)) {
 		others = append(others, other.Ref().String())
 	}
 	was := e.overlap
@@ -145,7 +148,7 @@ func (r *run[Memo]) findOverlap(e *entry[Memo]) {
 func (r *run[Memo]) settle() {
 	for key, e := range r.active {
 		shown := e.outcomeUnder(r.policy.Controls)
-		if shown.Reason != e.shown.Reason && r.policy.OnOutcome != nil {
+		if shown.Reason != e.shown.Reason && !r.policy.Suspend && !r.policy.DryRun {
 			r.policy.OnOutcome(e.workload, shown)
 		}
 		if shown != e.shown {

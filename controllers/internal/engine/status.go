@@ -75,7 +75,7 @@ func (r *run[Memo]) status(unreadable error) (*v1alpha1.TargetsStatus, outcome.S
 			"changes may go unseen, so nothing is done: %v; the manager needs list and watch on it", unreadable))
 	}
 
-	overall := all.Overall(policy.Overall)
+	overall := all.Overall(policy.Ref.Namespace, policy.Overall)
 	switch counts := all.Counts(); {
 	case policy.Suspend:
 		overall = outcome.Noted.Because(v1alpha1.ReasonSuspended, "nothing is done until spec.suspend is false")
@@ -90,7 +90,10 @@ func (r *run[Memo]) status(unreadable error) (*v1alpha1.TargetsStatus, outcome.S
 		}
 		overall = outcome.Noted.Because(v1alpha1.ReasonDryRun, message)
 	}
-	status := &v1alpha1.TargetsStatus{Targets: all.Listed()}
+	status := &v1alpha1.TargetsStatus{Targets: all.Listed(), Failures: r.failures[:min(len(r.failures), maxStoredFailures)]}
+	if unreadable != nil {
+		status.Failures = policy.Status.Failures
+	}
 	status.Counts, status.LastHandledRequest, status.Conditions = all.Counts(), answered, slices.Clone(policy.Status.Conditions)
 	summary.Conclude(&status.PolicyStatus, r.policy.Generation, overall, r.now)
 	return status, overall.State

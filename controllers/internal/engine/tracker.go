@@ -22,6 +22,8 @@ type tracker[Memo any] struct {
 	active map[workload.Key]*entry[Memo]
 	// summary has what each entry shows.
 	summary summary.Summary
+	// failures are oldest first.
+	failures []v1alpha1.FailedChange
 	// acting counts the actions under way, and actingSince is when there last were none.
 	acting      int
 	actingSince time.Time
@@ -94,7 +96,7 @@ func (e *entry[Memo]) item() outcome.Item {
 
 func (e *entry[Memo]) isActive() bool {
 	return e.hasWork() || e.action != nil || e.retry != nil || !e.shown.State.Ready() ||
-		e.holdsSlot || len(e.broken) > 0 || !e.recheckAt.IsZero()
+		e.holdsSlot || len(e.failed) > 0 || !e.recheckAt.IsZero()
 }
 
 // timer is when the entry has to be planned again though nothing has happened, or zero.

@@ -2,6 +2,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -12,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/events"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/report/summary"
 )
 
@@ -37,18 +39,36 @@ func Policy(kind string, policy metav1.Object) *corev1.ObjectReference {
 // Event records that something was done, or with warning set, that something is wrong.
 // The related object may be nil, but Events that differ only in their note merge.
 func (r *Reporter) Event(regarding, related *corev1.ObjectReference, warning bool, reason, note string) {
+	note = r.record(regarding, cmp.Or(related, regarding), warning, reason, note)
+	if r.Subscriber != nil {
+		r.Subscriber(regarding, reason, note)
+	}
+}
+
+// Echo records on a workload what a policy does to it, for a team that may not see the policy. It sends no alert.
+func (r *Reporter) Echo(workload, policy *corev1.ObjectReference, warning bool, reason, note string) {
+	r.record(workload, policy, warning, reason, policy.Kind+"/"+policy.Name+": "+note)
+}
+
+func (r *Reporter) record(regarding, related *corev1.ObjectReference, warning bool, reason, note string) string {
 	eventType := corev1.EventTypeNormal
 	if warning {
 		eventType = corev1.EventTypeWarning
 	}
-	if related == nil {
-		related = regarding
-	}
 	note = summary.Truncate(note, summary.MaxNote)
 	r.Recorder.Eventf(regarding, related, eventType, reason, reason, "%s", note)
-	if r.Subscriber != nil {
-		r.Subscriber(regarding, reason, note)
+	return note
+}
+
+// IsHold reports whether an outcome keeps a change from a workload for more than its turn. A failure has an Event of its own.
+func IsHold(o outcome.Outcome) bool {
+	switch o.Reason {
+	case v1alpha1.ReasonRolloutFailed, v1alpha1.ReasonRolledBack:
+		return false
+	case v1alpha1.ReasonSourceMissing, v1alpha1.ReasonWaitingForWindow, v1alpha1.ReasonFlapping, v1alpha1.ReasonEvictionBlocked:
+		return true
 	}
+	return o.State > outcome.Reconciling
 }
 
 // Status is the status of any kind of policy.

@@ -60,7 +60,7 @@ func (e *Events) Acted(w *workload.Workload, event rollout.Event) {
 		e.count(w.Namespace, true)
 		event.Reason = v1alpha1.ReasonReloaded
 	}
-	e.reporter.Event(w.Reference(), nil, event.Warning, event.Reason, event.Note)
+	e.reporter.Event(w.Reference(), nil, event.Warning, event.Reason, event.Note+event.Detail)
 }
 
 // Held tells of an outcome that is a hold or a failure, since there is no status to read it from. rules may be nil.
@@ -70,7 +70,8 @@ func (e *Events) Held(w *workload.Workload, o outcome.Outcome, rules *reload.Rul
 		e.count(w.Namespace, false)
 		e.reporter.Event(w.Reference(), nil, true, v1alpha1.ReasonReloadFail, o.Message)
 	case v1alpha1.ReasonSourceMissing, v1alpha1.ReasonPaused, v1alpha1.ReasonFlapping,
-		v1alpha1.ReasonOnDelete, v1alpha1.ReasonPartitioned, v1alpha1.ReasonReverted:
+		v1alpha1.ReasonOnDelete, v1alpha1.ReasonPartitioned, v1alpha1.ReasonReverted,
+		v1alpha1.ReasonAccessModeConflict, v1alpha1.ReasonNotRestarted:
 		e.reporter.Event(w.Reference(), nil, !o.State.Ready(), o.Reason, o.Message)
 	case v1alpha1.ReasonDebouncing:
 		if rules != nil && rules.Debounce != reload.DefaultDebounce {

@@ -81,6 +81,8 @@ var _ = Describe("A policy's author", Ordered, ContinueOnFailure, func() {
 			"you may not patch cronjobs", widgets, workloads),
 		Entry("in the last of the most kinds", pruneSet(numbered("w%d.example.com", 23)+", Secret"),
 			"spec.kinds: you may not delete Secret", widgets, services),
+		Entry("through a Rollout's workloadRef", reloadPolicy("{kind: Rollouts.argoproj.io, name: web}"), "you may not patch deployments",
+			harness.Rule("argoproj.io", "rollouts", "patch")),
 		Entry("with the wrong verb", pruneSet("Deployment"), "you may not delete Deployment", deployments),
 		Entry("with the right in another group", pruneSet("services.serving.knative.dev"), "you may not delete", services),
 		Entry("with a spelling that cannot be checked", pruneSet("Servce"), "neither a built-in kind nor plural.group",

@@ -1,8 +1,11 @@
 package plugin_test
 
 import (
+	"time"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/test/internal/harness"
@@ -64,6 +67,31 @@ var _ = Describe("explain", func() {
 			Expect(r.Err).To(ContainSubstring("may not list Secrets"))
 		}
 	})
+})
+
+var _ = It("tells a team what a cluster policy does in its namespace, and what it cannot be sure of", func() {
+	u, other := newUser(), newUser()
+	for _, each := range []user{u, other} {
+		each.Apply(join(secret("first"), workload("Deployment", "env", readsSecret, "")))
+		each.AwaitPods("app=env", 1)
+	}
+	time.Sleep(time.Second) // The server's clock counts seconds.
+	u.Apply(secret(password))
+	other.Apply(secret(password))
+	manifest := policy("ClusterReloadPolicy", "teams", "targets: [{selector: {}}], namespaceSelector: "+
+		"{matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: ["+u.Name+", "+other.Name+"]}]}")
+	Expect(u.pipe(manifest, "plan -f -").must(0)).To(ContainSubstring("PossiblyStale: Secret/db was written at"))
+	u.Apply(manifest)
+	DeferCleanup(func() { u.MustKubectl("delete", "clusterreloadpolicy", "teams") })
+	harness.Await(&v1alpha1.ClusterReloadPolicy{ObjectMeta: metav1.ObjectMeta{Name: "teams"}}, "Ready", "PossiblyStale")
+	for _, pair := range [][2]user{{u, other}, {other, u}} {
+		Expect(pair[0].run("status").must(0)).To(And(ContainSubstring("Deployment/env in "+pair[0].Name), Not(ContainSubstring(pair[1].Name))))
+	}
+
+	editor := user{u.Restricted(harness.Rule("apps", "*", "*"), harness.Rule("batch", "*", "*"), harness.Rule("", "*", "*"))}
+	Expect(editor.run("explain deployment/env").must(0)).To(And(
+		HavePrefix("Deployment/env, governed by ClusterReloadPolicy/teams"), ContainSubstring("PossiblyStale: Secret/db was written at")))
+	Expect(editor.run("doctor").must(0)).To(MatchRegexp(`Nothing found.\n\nAdvice:\nPossiblyStale +Deployment/env.*\nNoReadinessProbe +Deployment/env`))
 })
 
 var _ = Describe("doctor", func() {

@@ -209,5 +209,14 @@ var _ = Describe("No restart is missed", func() {
 
 		whileDown(func() { a.Apply(status("new", "v3")) })
 		a.expect(Equal(rollouts{"web": 2}))
+
+		By("taking a status that has passed to a StatefulSet pod's successor for no rotation")
+		a.Apply(status("db-0", "v3"))
+		nextSecond()
+		whileDown(func() {
+			a.Run("", workload{Kind: "StatefulSet", Name: "db"})
+			a.Apply(status("db-0", "leased-to-the-successor"))
+		})
+		a.expect(Equal(rollouts{"web": 2}))
 	})
 })

@@ -80,8 +80,8 @@ var _ = Describe("Pacing", func() {
 		Eventually(a.reasons).Should(Equal(reasons{"a": "RolloutFailed", "b": "RolloutFailed"}))
 	})
 
-	It("fails at once on ReplicaFailure", func() {
-		a := governed("", reading("web"))
+	It("says so when the new pods cannot be created", func() {
+		a := governed("rollout: {timeout: 2s}", reading("web"))
 		a.MustKubectl("label", "namespace", a.Name, "pod-security.kubernetes.io/enforce=restricted")
 		Eventually(func() error { _, err := a.Kubectl("run", "probe", "--image=app", "--dry-run=server"); return err }).Should(HaveOccurred())
 		a.set("two")
@@ -93,7 +93,7 @@ var _ = Describe("Pacing", func() {
 		sick.Image = "broken"
 		a := governed("rollout: {maxConcurrent: 1}", readingAs("Deployment", "b-empty", "replicas: 0"), reading("c-well"))
 		a.Apply(sick.String())
-		Eventually(a.reasons).Should(HaveKeyWithValue("a-sick", "UpToDate"))
+		Eventually(a.reasons).Should(HaveKeyWithValue("a-sick", "Unavailable"))
 		a.set("two")
 		Eventually(a.modes).WithArguments("c-well").Should(ConsistOf("two"))
 		a.declare("rollout: {maxConcurrent: 1, timeout: 1s}")

@@ -14,7 +14,7 @@ import (
 )
 
 func TestReload(t *testing.T) {
-	harness.Run(t, harness.Options{Cluster: cluster.Options{KeepNamespaces: true}, Manifests: []string{"test/testdata/secrets-store.yaml"}})
+	harness.Run(t, harness.Options{Cluster: cluster.Options{KeepNamespaces: true}, Manifests: []string{"test/testdata/secrets-store.yaml", "test/testdata/clonesets.yaml"}})
 }
 
 type (

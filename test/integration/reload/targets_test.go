@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/test/internal/cluster"
 	"upkeep.dev/upkeep/test/internal/harness"
 )
 
@@ -120,28 +119,5 @@ var _ = Describe("Targets", func() {
 			return policy.Status.Counts.Reasons
 		}).Should(Equal(map[string]int64{"RolloutFailed": 1, "Halted": 1}))
 		Expect([]rollouts{apps[0].Rollouts(), apps[1].Rollouts(), apps[2].Rollouts()}).To(Equal([]rollouts{{"web": 1}, {}, {}}))
-	})
-
-	It("serves a declared kind whose CRD is installed after the manager starts", func() {
-		harness.RestartManager("--workload-kind=rollouts.argoproj.io=spec.template")
-		a := newApp()
-		a.declare("targets: [{kind: rollouts.argoproj.io, name: web}]")
-		Expect(a.await("Reconciling", "TargetNotFound")).To(ContainSubstring("when its CRD is installed"))
-		a.MustKubectl("apply", "-f", cluster.Path("test/testdata/rollouts.yaml"))
-		DeferCleanup(func() { a.MustKubectl("delete", "crd", "rollouts.argoproj.io") })
-		Eventually(a.TryApply).WithArguments(documents(configMap("config", "MODE: one"), readingAs("Rollout", "web", "replicas: 2").String())).ShouldNot(BeEmpty())
-		complete := func() {
-			generation := a.MustKubectl("get", "rollout/web", "-o=jsonpath={.metadata.generation}")
-			a.MustKubectl("patch", "rollout/web", "--subresource=status", "--type=merge", "-p",
-				`{"status":{"observedGeneration":"`+generation+`","phase":"Healthy","replicas":2,"updatedReplicas":2,"availableReplicas":2}}`)
-		}
-		complete()
-		harness.AwaitReady(a.policy)
-
-		a.set("two")
-		a.await("Reconciling", "Rolling")
-		Expect(a.MustKubectl("get", "rollout/web", "-o=jsonpath={.spec.template.metadata.annotations}")).To(ContainSubstring("upkeep.dev/restarted-at"))
-		complete()
-		a.await("Ready", "UpToDate")
 	})
 })

@@ -95,7 +95,7 @@ var _ = Describe("The checks before a write", func() {
 		Expect(a.volumes("b")).To(BeEmpty())
 	})
 
-	It("take a Pod Security warning for a refusal, in a dry run too", func() {
+	It("refuse what Pod Security would, in a dry run too, and not what it only warns of", func() {
 		a := running(owning("web"))
 		a.MustKubectl("label", "namespace", a.Name, "pod-security.kubernetes.io/enforce=baseline")
 		Eventually(func() error {
@@ -108,7 +108,20 @@ var _ = Describe("The checks before a write", func() {
 		a.declare(hostPath)
 		Expect(a.await("Stalled", "Refused")).To(ContainSubstring("would violate PodSecurity"))
 		Expect(a.Deployment("web").Generation).To(BeEquivalentTo(1))
+		a.MustKubectl("label", "namespace", a.Name, "pod-security.kubernetes.io/warn=restricted")
+		a.declare(bundle)
+		a.expect(Equal(rollouts{"web": 1}))
+		a.declare(hostPath)
+		a.await("Stalled", "Refused")
 		a.MustKubectl("label", "namespace", a.Name, "pod-security.kubernetes.io/enforce-")
+		a.expect(Equal(rollouts{"web": 2}))
+	})
+
+	It("wait for the key that a subPath names", func() {
+		a := running(owning("web"))
+		a.declare("volumes: [{name: ca, configMap: {name: ca}}], mounts: [{name: ca, mountPath: /ca.pem, subPath: ca.pem}]")
+		Expect(a.await("Reconciling", "SourceMissing")).To(ContainSubstring(`the subPath "ca.pem" names no key`))
+		a.Apply(harness.ConfigMap("ca", "ca.pem: trusted"))
 		a.expect(Equal(rollouts{"web": 1}))
 	})
 

@@ -1,9 +1,12 @@
 package volume_test
 
 import (
+	"context"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/test/internal/harness"
 )
 
@@ -73,6 +76,45 @@ var _ = Describe("A rollout that fails", func() {
 		harness.AwaitReady(a.patch)
 		Expect(a.volumes("meddled")).To(ContainElement("ca"))
 		Expect(a.volumes("done")).To(ContainElement("scratch"))
+	})
+
+	It("is rolled back with a pod down in every workload, and a good patch is not", func() {
+		a := running()
+		a.Apply(documents(workload{Name: "a"}.OneDown().String(), workload{Name: "b"}.OneDown().String()))
+		a.AwaitAvailable(3, "a", "b")
+		a.declare(scratch)
+		a.await("Ready", "Unavailable")
+		a.declare(unmountable, impatient)
+		Eventually(a.reasons).Should(Equal(reasons{"a": "RolledBack", "b": "Halted"}))
+		Expect(a.volumes("a")).To(ConsistOf("scratch"))
+
+		a.MustKubectl("delete", "deployment/a")
+		harness.Reevaluate(a.patch)
+		Expect(a.reasons()).To(Equal(reasons{"b": "Halted"}))
+	})
+
+	It("is rolled back though a ReloadPolicy has restarted the workload meanwhile", func() {
+		a := running(workload{Name: "web", Container: "envFrom: [{configMapRef: {name: ca}}]"})
+		policy := &v1alpha1.ReloadPolicy{ObjectMeta: a.Meta("reload")}
+		a.Apply(harness.Policy("ReloadPolicy", "reload", everything, "debounce: 0s"))
+		harness.AwaitReady(policy)
+		a.declare(unmountable)
+		a.await("Reconciling", "Rolling")
+		a.Apply(harness.ConfigMap("ca", "ca.crt: rotated"))
+		Eventually(a.Rollouts).Should(Equal(rollouts{"web": 2}))
+		a.declare(unmountable, impatient)
+		a.await("Stalled", "RolledBack")
+		harness.AwaitOutcome(policy, func() []string { return a.Env("app=web", "ca.crt") }, ConsistOf("rotated"))
+	})
+
+	It("stalls, and rolls nothing back, when its pods crash after it has completed", func(ctx context.Context) {
+		a := running(owning("web"))
+		a.declare(bundle, "rollout: {maxRestarts: 1}")
+		a.rest()
+		Expect(harness.Cluster.Nodes.Kill(ctx, &a.AwaitPods("app=web", 1)[0].Pod)).To(Succeed())
+		Expect(a.await("Stalled", "RolloutFailed")).To(ContainSubstring("exited with code 78"))
+		a.await("Ready", "Applied")
+		Expect(a.Rollouts()).To(Equal(rollouts{"web": 1}))
 	})
 
 	It("does not take another patch's volume with it", func() {

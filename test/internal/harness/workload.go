@@ -19,11 +19,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/test/internal/nodesim"
 )
 
 // Workload is a manifest whose pods have the label app=Name. Its strings are YAML fields in flow style, without braces.
 type Workload struct {
-	// Kind is Deployment if empty. A Rollout is Argo's.
+	// Kind is Deployment if empty. A Rollout is Argo's, and a CloneSet is OpenKruise's.
 	Kind, Name string
 	// Meta and Spec are added to metadata and spec, and PodMeta and Pod to those of the template.
 	Meta, Spec, PodMeta, Pod string
@@ -33,9 +34,7 @@ type Workload struct {
 
 func (w Workload) String() string {
 	kind, apiVersion := cmp.Or(w.Kind, "Deployment"), "apps/v1"
-	if kind == "Rollout" {
-		apiVersion = "argoproj.io/v1alpha1"
-	}
+	apiVersion = cmp.Or(map[string]string{"Rollout": "argoproj.io/v1alpha1", "CloneSet": "apps.kruise.io/v1alpha1"}[kind], apiVersion)
 	main := "{" + fields("name: main", "image: "+cmp.Or(w.Image, "app"), w.Container) + "}"
 	template := fmt.Sprintf("template: {metadata: {%s}, spec: {%s}}",
 		fields("labels: {app: "+w.Name+"}", w.PodMeta), fields("containers: ["+fields(main, w.Sidecars)+"]", w.Pod))
@@ -57,6 +56,20 @@ func fields(all ...string) string {
 		}
 	}
 	return strings.Join(set, ", ")
+}
+
+// OneDown returns a Deployment with the Recreate strategy and four replicas, of which the nodes have room for three.
+func (w Workload) OneDown() Workload {
+	w.Spec, w.PodMeta = "replicas: 4, strategy: {type: Recreate}", "annotations: {"+nodesim.RoomAnnotation+": "+w.Name+"=3}"
+	return w
+}
+
+// AwaitAvailable waits until each of some Deployments has that many available pods.
+func (n Namespace) AwaitAvailable(count int32, names ...string) {
+	GinkgoHelper()
+	for _, name := range names {
+		Eventually(n.Deployment).WithArguments(name).Should(HaveField("Status.AvailableReplicas", count))
+	}
 }
 
 // ConfigMap is a manifest with the given data, and any more top-level fields.

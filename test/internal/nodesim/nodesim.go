@@ -7,6 +7,9 @@
 //   - a value that it consumes is [Broken], or its image is, or it mounts an NFS volume from [UnreachableServer], or
 //   - its namespace is held.
 //
+// A pod that consumes the value [Crashes] or [CrashesLate] goes into a crash loop. Each time that a container
+// restarts, it reads its configuration again.
+//
 // A Job's pod completes where another would become ready. A deleted pod goes at once.
 package nodesim
 
@@ -37,6 +40,13 @@ const (
 	Broken = "broken"
 	// UnreachableServer does the same as the server of a mounted NFS volume.
 	UnreachableServer = "unreachable"
+	// Crashes is a value on which containers exit as they start. On CrashesLate they are ready, and exit two seconds later.
+	Crashes, CrashesLate = "crashes", "crashes-late"
+	// ExitCode is that of a container that crashes.
+	ExitCode = 78
+	// RoomAnnotation on a pod is NAME=COUNT. The nodes have room for that many pods with the same annotation in a
+	// namespace, and the rest are Unschedulable.
+	RoomAnnotation = "nodesim.upkeep.dev/room"
 )
 
 // Simulator is a set of running nodes.
@@ -47,6 +57,8 @@ type Simulator struct {
 
 	held           sync.Map
 	bound, started atomic.Uint32
+	// scheduling lets one pod at a time look for room.
+	scheduling sync.Mutex
 
 	cancel context.CancelFunc
 	done   chan error

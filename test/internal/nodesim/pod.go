@@ -1,10 +1,13 @@
 package nodesim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +28,7 @@ type podReconciler struct{ *Simulator }
 // Reconcile takes a pod one step through its life. Each step is a write, whose event brings the next.
 func (s podReconciler) Reconcile(ctx context.Context, pod *corev1.Pod) (reconcile.Result, error) {
 	var err error
+	started, _ := StartedWith(pod)
 	switch {
 	case pod.DeletionTimestamp != nil:
 		err = s.client.Delete(ctx, pod, client.GracePeriodSeconds(0), client.Preconditions{UID: &pod.UID})
@@ -33,7 +37,12 @@ func (s podReconciler) Reconcile(ctx context.Context, pod *corev1.Pod) (reconcil
 		err = s.bind(ctx, pod)
 	case pod.Status.Phase == corev1.PodPending:
 		err = s.start(ctx, pod)
-	case pod.Status.Phase == corev1.PodRunning && !IsReady(pod):
+	case pod.Status.Phase != corev1.PodRunning:
+	case pod.Status.ContainerStatuses[0].State.Running == nil:
+		err = s.backOff(ctx, pod)
+	case started.Crash == Crashes, started.Crash == CrashesLate && IsReady(pod):
+		err = s.crash(ctx, pod, started.Crash)
+	case !IsReady(pod) && !started.Broken:
 		err = s.probe(ctx, pod)
 	}
 	if errors.Is(err, errWaiting) || apierrors.IsConflict(err) {
@@ -62,11 +71,37 @@ func (s *Simulator) bind(ctx context.Context, pod *corev1.Pod) error {
 	if len(fitting) == 0 {
 		return errWaiting
 	}
+	if room := pod.Annotations[RoomAnnotation]; room != "" {
+		s.scheduling.Lock()
+		defer s.scheduling.Unlock()
+		if err := s.awaitRoom(ctx, pod, room); err != nil {
+			return err
+		}
+	}
 	node := fitting[int(s.bound.Add(1))%len(fitting)]
 	return s.client.SubResource("binding").Create(ctx, pod, &corev1.Binding{
 		ObjectMeta: metav1.ObjectMeta{Name: pod.Name, UID: pod.UID},
 		Target:     corev1.ObjectReference{Kind: "Node", Name: node.Name},
 	})
+}
+
+func (s *Simulator) awaitRoom(ctx context.Context, pod *corev1.Pod, room string) error {
+	var pods corev1.PodList
+	if err := s.live.List(ctx, &pods, client.InNamespace(pod.Namespace)); err != nil {
+		return err
+	}
+	placed := slices.DeleteFunc(pods.Items, func(other corev1.Pod) bool {
+		return other.Annotations[RoomAnnotation] != room || other.Spec.NodeName == ""
+	})
+	_, count, _ := strings.Cut(room, "=")
+	switch limit, err := strconv.Atoi(count); {
+	case err != nil || len(placed) < limit:
+		return err
+	case len(pod.Status.Conditions) > 0:
+		return errWaiting
+	}
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}}
+	return cmp.Or(s.client.Status().Update(ctx, pod), errWaiting)
 }
 
 func (s *Simulator) start(ctx context.Context, pod *corev1.Pod) error {
@@ -99,9 +134,6 @@ func (s *Simulator) keepPending(ctx context.Context, pod *corev1.Pod, message st
 }
 
 func (s *Simulator) probe(ctx context.Context, pod *corev1.Pod) error {
-	if started, _ := StartedWith(pod); started.Broken {
-		return nil
-	}
 	if _, held := s.held.Load(pod.Namespace); held {
 		return errWaiting
 	}
@@ -118,8 +150,8 @@ func (s *Simulator) probe(ctx context.Context, pod *corev1.Pod) error {
 
 func setRunning(pod *corev1.Pod, ready bool) {
 	since, readiness := metav1.Now(), corev1.ConditionFalse
-	if pod.Status.StartTime != nil {
-		since = *pod.Status.StartTime
+	if statuses := pod.Status.ContainerStatuses; len(statuses) > 0 && statuses[0].State.Running != nil {
+		since = statuses[0].State.Running.StartedAt
 	}
 	if ready {
 		readiness = corev1.ConditionTrue
@@ -139,6 +171,10 @@ func containerStatuses(pod *corev1.Pod, ready bool, state corev1.ContainerState)
 	statuses := make([]corev1.ContainerStatus, len(pod.Spec.Containers))
 	for i, container := range pod.Spec.Containers {
 		statuses[i] = corev1.ContainerStatus{Name: container.Name, Image: container.Image, Ready: ready, State: state}
+		if i < len(pod.Status.ContainerStatuses) {
+			earlier := pod.Status.ContainerStatuses[i]
+			statuses[i].RestartCount, statuses[i].LastTerminationState = earlier.RestartCount, earlier.LastTerminationState
+		}
 	}
 	return statuses
 }

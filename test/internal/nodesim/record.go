@@ -25,7 +25,7 @@ type Config struct {
 	Mounts map[string]string
 }
 
-// Started is what a pod started with. It never changes afterwards, not even for files that a kubelet would refresh.
+// Started is what a pod started with. It changes only when its containers restart, and not for files that a kubelet would refresh.
 type Started struct {
 	// Config is that of all containers together. Where they differ, the last regular container wins.
 	Config
@@ -33,6 +33,8 @@ type Started struct {
 	Containers map[string]Config
 	// Broken means that the pod will never become ready.
 	Broken bool
+	// Crash is Crashes or CrashesLate if its containers will exit, or else empty.
+	Crash string
 }
 
 // StartedWith returns what the pod started with, and false if it has not started.

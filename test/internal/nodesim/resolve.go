@@ -26,6 +26,7 @@ type resolver struct {
 	get    func(name string, into client.Object) error
 	pod    *corev1.Pod
 	broken bool
+	crash  string
 	err    error
 }
 
@@ -41,7 +42,7 @@ func resolve(ctx context.Context, reader client.Reader, pod *corev1.Pod) (Starte
 		maps.Copy(started.Files, config.Files)
 		maps.Copy(started.Mounts, config.Mounts)
 	}
-	started.Broken = r.broken
+	started.Broken, started.Crash = r.broken, r.crash
 	return started, r.err
 }
 
@@ -57,6 +58,11 @@ func (r *resolver) container(container corev1.Container) Config {
 	image, _, _ := strings.Cut(container.Image, ":")
 	values := slices.AppendSeq(slices.Collect(maps.Values(config.Env)), maps.Values(config.Files))
 	r.broken = r.broken || image == Broken || slices.Contains(values, Broken)
+	for _, crash := range []string{CrashesLate, Crashes} {
+		if slices.Contains(values, crash) {
+			r.crash = crash
+		}
+	}
 	return config
 }
 

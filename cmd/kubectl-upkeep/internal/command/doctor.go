@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
@@ -19,7 +20,7 @@ func (p *plugin) doctor() *cobra.Command {
 		Short: "Find overlapping selectors, stray Pods, dangling references and config that never arrives",
 		Long: `Find overlapping selectors, stray Pods, dangling references and config that never arrives.
 
-It exits with 0 if it finds nothing, 1 if it finds something, and 2 on an error.`,
+It exits with 0 if it finds nothing, 1 if it finds something, and 2 on an error. Advice leaves the exit code alone.`,
 		Example: `  kubectl upkeep doctor -A
 
   # Before applying a ReplicaSet, see which Pods it would adopt
@@ -49,23 +50,32 @@ func (p *plugin) runDoctor(ctx context.Context, input manifest.Input) (err error
 	if err != nil {
 		return err
 	}
-	if err := emit(p, listOf(findings), func() string { return p.findingsText(findings) }); err != nil || len(findings) == 0 {
+	advice, err := cluster.Advice(ctx)
+	if err != nil {
+		return err
+	}
+	result := struct {
+		listing[v1alpha1.ObjectStatus]
+		Advice []v1alpha1.ObjectStatus `json:"advice,omitempty"`
+	}{listOf(findings), advice}
+	text := cmp.Or(p.findingsText(findings, ui.Yellow), "Nothing found.\n")
+	if len(advice) > 0 {
+		text += "\nAdvice:\n" + p.findingsText(advice, ui.Plain)
+	}
+	if err := emit(p, result, func() string { return text }); err != nil || len(findings) == 0 {
 		return err
 	}
 	return errFound
 }
 
-func (p *plugin) findingsText(findings []v1alpha1.ObjectStatus) string {
-	if len(findings) == 0 {
-		return "Nothing found.\n"
-	}
+func (p *plugin) findingsText(findings []v1alpha1.ObjectStatus, colour ui.Colour) string {
 	home := p.namespace
 	if p.allNamespaces {
 		home = ""
 	}
 	var rows [][]string
 	for _, finding := range findings {
-		rows = append(rows, []string{p.out.Paint(ui.Yellow, finding.Reason), objectTitle(finding, home), finding.Message})
+		rows = append(rows, []string{p.out.Paint(colour, finding.Reason), objectTitle(finding, home), finding.Message})
 	}
 	return ui.Table(rows)
 }

@@ -95,6 +95,8 @@ type standing struct {
 
 	// answered means that the last request for a fresh evaluation has been handled.
 	answered bool
+	// partial means that Objects are those of one namespace, while Counts are not.
+	partial bool
 }
 
 // standingOf reads status alone, since a stored spec may not decode.
@@ -119,6 +121,19 @@ func standingOf(policy *unstructured.Unstructured) (standing, error) {
 	return s, nil
 }
 
+// keepTo leaves out what a cluster policy says of other namespaces. Its state and its counts stay those of the whole.
+func (s *standing) keepTo(namespace string) {
+	elsewhere := func(o v1alpha1.ObjectStatus) bool { return o.Namespace != "" && o.Namespace != namespace }
+	if len(s.Objects) > 0 && elsewhere(s.Objects[0]) && s.Objects[0].Reason == s.Reason && !simplyDone(s.Objects[0]) {
+		s.Message = "in another namespace; see it with -A"
+	}
+	s.Objects, s.partial = slices.DeleteFunc(s.Objects, elsewhere), true
+}
+
+func simplyDone(o v1alpha1.ObjectStatus) bool {
+	return o.Reason == v1alpha1.ReasonUpToDate || o.Reason == v1alpha1.ReasonApplied
+}
+
 func (s standing) title() string { return s.Kind + "/" + s.Name }
 
 var stateColours = map[string]ui.Colour{
@@ -129,11 +144,13 @@ var stateColours = map[string]ui.Colour{
 func (s standing) text(screen *ui.Screen, withNamespace bool) string {
 	const most = 10
 	var rows [][]string
+	listed := slices.DeleteFunc(slices.Clone(s.Objects), simplyDone)
 	noteworthy := s.Counts.Total - s.Counts.Reasons[v1alpha1.ReasonUpToDate] - s.Counts.Reasons[v1alpha1.ReasonApplied]
-	for _, o := range s.Objects {
-		if o.Reason != v1alpha1.ReasonUpToDate && o.Reason != v1alpha1.ReasonApplied && len(rows) < most {
-			rows = append(rows, []string{"  " + objectTitle(o, s.Namespace), o.Reason, screen.Paint(ui.Faint, o.Message)})
-		}
+	if s.partial {
+		noteworthy = int64(len(listed))
+	}
+	for _, o := range listed[:min(len(listed), most)] {
+		rows = append(rows, []string{"  " + objectTitle(o, s.Namespace), o.Reason, screen.Paint(ui.Faint, o.Message)})
 	}
 	title := s.title()
 	if withNamespace && s.Namespace != "" {

@@ -55,6 +55,9 @@ func (p *plugin) standings(ctx context.Context) (all []standing, versions map[po
 			if err != nil {
 				return nil, nil, err
 			}
+			if kind.clusterScoped && !p.allNamespaces {
+				s.keepTo(p.namespace)
+			}
 			all = append(all, s)
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster/store"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/health"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
@@ -33,7 +34,7 @@ type Object struct {
 	Namespace string
 	// User is what the object keeps from being pruned, and Unhealthy is set if it holds up pruning.
 	User      *prune.User
-	Unhealthy *prune.Unhealthy
+	Unhealthy *health.Problem
 
 	Workload   *workload.Workload
 	ReplicaSet *workload.ReplicaSet
@@ -74,7 +75,7 @@ func (c *Cluster) Project(resource schema.GroupResource, object client.Object) *
 	o.User = prune.UserOf(resource, kind.GroupKind(), object, workloadKind.Path)
 	o.projectKind(resource, object, c.clock.Now())
 	if len(o.Labels) > 0 && len(o.Owners) == 0 { // No other object can be of a PruneSet's current version.
-		o.Unhealthy = checkHealth(object)
+		o.Unhealthy = health.Check(object, o.Workload)
 	}
 	return o
 }
@@ -100,15 +101,6 @@ func (o *Object) projectKind(resource schema.GroupResource, object client.Object
 			o.Policy = decodePolicy(resource, whole)
 		}
 	}
-}
-
-func checkHealth(object client.Object) *prune.Unhealthy {
-	if !prune.HasHealth(object.GetObjectKind().GroupVersionKind().GroupKind()) {
-		return nil
-	}
-	object.SetManagedFields(nil)                                             // They are most of the cost of converting.
-	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(object) // API types always convert.
-	return prune.CheckHealth(&unstructured.Unstructured{Object: fields})
 }
 
 // decodePolicy decodes policies one by one, since one that could not be would stop a typed watch for all. The schema of

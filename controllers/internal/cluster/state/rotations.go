@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 )
 
@@ -37,7 +38,11 @@ func (c *Cluster) noteRotation(change Change) {
 	if change.New == nil || change.New.Mounted == nil || !change.New.Mounted.Rotated {
 		return
 	}
-	rotation := &change.New.Mounted.Source
+	mounted := change.New.Mounted
+	if o := c.Get(kinds.Pods, change.Namespace, mounted.Pod); o != nil && o.Pod != nil && mounted.FirstMountOf(o.Pod.Created, o.Pod.FirstStart) {
+		return
+	}
+	rotation := &mounted.Source
 	if c.rotations.note(rotation) {
 		class := cmp.Or(c.class(rotation.Namespace, rotation.Name), rotation)
 		c.publish(Change{Resource: secretProviderClasses, Namespace: change.Namespace, New: &Object{Namespace: change.Namespace, Source: class}})

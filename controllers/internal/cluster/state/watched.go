@@ -83,8 +83,8 @@ func (c *Cluster) workloadKind(resource schema.GroupResource) (workload.Kind, bo
 
 // Workload returns one workload of one of WorkloadKinds, or nil.
 func (c *Cluster) Workload(key workload.Key) *workload.Workload {
-	if o := c.Get(key.Resource, key.Namespace, key.Name); o != nil {
-		return o.Workload
+	if o := c.Get(key.Resource, key.Namespace, key.Name); o != nil && o.Workload != nil {
+		return c.joined(o.Workload, c.runners(key.Namespace))
 	}
 	return nil
 }
@@ -94,13 +94,21 @@ func (c *Cluster) Workloads(namespace string) (all []*workload.Workload) {
 	for _, kind := range c.WorkloadKinds {
 		all = append(all, pick(c.List(kind.Resource, namespace), workloadOf)...)
 	}
-	return all
+	if runners := c.runners(namespace); len(runners) > 0 {
+		for i, w := range all {
+			all[i] = c.joined(w, runners)
+		}
+	}
+	return slices.DeleteFunc(all, func(w *workload.Workload) bool { return w == nil })
 }
 
 // WatchedPods returns the pods that a workload owns.
 func (c *Cluster) WatchedPods(w *workload.Workload) *workload.Pods {
-	pods, replicaSets := c.storeOf(kinds.Pods, w.Namespace), c.storeOf(workload.ReplicaSets, w.Namespace).index(byController, string(w.UID))
-	owned := pods.index(byController, string(w.UID))
+	pods, allSets := c.storeOf(kinds.Pods, w.Namespace), c.storeOf(workload.ReplicaSets, w.Namespace)
+	owned, replicaSets := pods.index(byController, string(w.UID)), allSets.index(byController, string(w.UID))
+	if w.Runner != nil {
+		replicaSets = append(replicaSets, allSets.index(byController, string(w.Runner.UID))...)
+	}
 	for _, set := range replicaSets {
 		owned = append(owned, pods.index(byController, string(set.UID))...)
 	}

@@ -10,12 +10,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/prune"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
@@ -25,6 +28,7 @@ import (
 // +kubebuilder:rbac:groups=batch,resources=cronjobs,verbs=patch
 // +kubebuilder:rbac:groups="",resources=pods/eviction,verbs=create
 // +kubebuilder:rbac:groups="",resources=pods,verbs=delete
+// +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=list
 
 // evictionTimeout cuts short client-go, which would sit out each Retry-After of a disruption budget.
 const evictionTimeout = 5 * time.Second
@@ -45,16 +49,25 @@ func (w *Writer) Edit(ctx context.Context, target *workload.Workload, edit *work
 	return err
 }
 
-// DryRun has the API server check an edit. It returns what would be stored, and any warning of Pod Security admission,
-// which accepts a workload whose pods it will refuse.
-func (w *Writer) DryRun(ctx context.Context, target *workload.Workload, edit *workload.Edit) (*workload.Workload, string, error) {
-	var podSecurity string
-	object, err := w.patch(context.WithValue(ctx, podSecurityKey{}, &podSecurity), target, edit,
+// DryRun has the API server check an edit.
+func (w *Writer) DryRun(ctx context.Context, target *workload.Workload, edit *workload.Edit) (result rollout.DryRun, err error) {
+	object, err := w.patch(context.WithValue(ctx, podSecurityKey{}, &result.PodSecurityWarning), target, edit,
 		client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
 	if err != nil {
-		return nil, "", err
+		return result, err
 	}
-	return w.State.Project(target.Resource, object).Workload, podSecurity, nil
+	result.Stored = w.State.Project(target.Resource, object).Workload
+	var known bool
+	if result.NamespaceLabels, known = w.State.NamespaceLabels(target.Namespace); !known {
+		// A manager that is limited to some namespaces may get them, but not watch them.
+		live, err := w.State.Live(ctx, state.Query{Resource: kinds.Namespaces, Name: target.Namespace, MetadataOnly: true})
+		if len(live) > 0 {
+			result.NamespaceLabels = live[0].Labels
+		} else if !apierrors.IsForbidden(err) {
+			return result, err
+		}
+	}
+	return result, nil
 }
 
 func (w *Writer) patch(
@@ -82,8 +95,8 @@ type Warnings struct{}
 
 // HandleWarningHeaderWithContext implements rest.WarningHandlerWithContext.
 func (Warnings) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, text string) {
-	if podSecurity, ok := ctx.Value(podSecurityKey{}).(*string); ok && strings.Contains(text, "PodSecurity") {
-		*podSecurity = text
+	if warned, ok := ctx.Value(podSecurityKey{}).(*bool); ok && strings.Contains(text, "PodSecurity") {
+		*warned = true
 		return
 	}
 	log.FromContext(ctx).V(1).Info("The API server warns", "warning", text)
@@ -103,10 +116,29 @@ func (w *Writer) RemovePod(ctx context.Context, namespace string, removal *rollo
 	ctx, cancel := context.WithTimeout(ctx, evictionTimeout)
 	defer cancel()
 	eviction := &policyv1.Eviction{ObjectMeta: object.ObjectMeta, DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID))}
-	if err := w.Client.SubResource("eviction").Create(ctx, object, eviction); err != nil {
+	switch err := w.Client.SubResource("eviction").Create(ctx, object, eviction); {
+	case err == nil:
+		return nil
+	case strings.Contains(err.Error(), "more than one PodDisruptionBudget"): // The API server gives this no reason or cause.
+		return &rollout.BudgetsError{Pod: pod.Name, Budgets: w.budgetsOf(ctx, namespace, pod.Name)}
+	default:
 		return fmt.Errorf("evicting pod %s: %w", pod.Name, err)
 	}
-	return nil
+}
+
+// budgetsOf names the disruption budgets that select a pod, as far as they can be read.
+func (w *Writer) budgetsOf(ctx context.Context, namespace, name string) (names []string) {
+	var budgets policyv1.PodDisruptionBudgetList
+	pod := w.State.Get(kinds.Pods, namespace, name)
+	if pod == nil || w.Client.List(ctx, &budgets, client.InNamespace(namespace)) != nil {
+		return nil
+	}
+	for _, budget := range budgets.Items {
+		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
+			names = append(names, "PodDisruptionBudget/"+budget.Name)
+		}
+	}
+	return names
 }
 
 // Delete deletes an object, unless it has changed since it was read.

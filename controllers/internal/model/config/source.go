@@ -29,6 +29,8 @@ type Source struct {
 	// Created and Modified are by the API server's clock, to the second. Modified
 	// is zero if unknown, and does not move when a key is only removed.
 	Created, Modified time.Time
+	// Writes are those to single keys since the source was created, as far as they are known. They are sorted by key.
+	Writes []Write
 	// Version is the earliest resource version known to hold this data, and Seen is when it arrived here.
 	Version uint64
 	Seen    time.Time
@@ -73,6 +75,7 @@ func Of(object metav1.Object, seen time.Time) *Source {
 			s.Unusable = "has lost its volume"
 		}
 	}
+	s.Writes = writesOf(object.GetManagedFields())
 	return s
 }
 
@@ -107,8 +110,14 @@ func addKeys[V string | []byte](s *Source, data map[string]V, binary bool) {
 
 // Inherit keeps the age of the data through writes that do not change it.
 func Inherit(previous, next *Source) {
-	if previous != nil && slices.Equal(previous.Keys, next.Keys) {
-		next.Version, next.Seen, next.Modified = previous.Version, previous.Seen, previous.Modified
+	switch {
+	case previous == nil:
+		// Most sources are never edited, and so cost no memory here.
+		next.Writes = append([]Write(nil), slices.DeleteFunc(next.Writes, func(w Write) bool { return !w.At.After(next.Created) })...)
+	case slices.Equal(previous.Keys, next.Keys):
+		next.Version, next.Seen, next.Modified, next.Writes = previous.Version, previous.Seen, previous.Modified, previous.Writes
+	default:
+		next.Writes = writesBetween(previous, next)
 	}
 }
 
@@ -120,6 +129,14 @@ func Same(a, b *Source) bool {
 	return slices.Equal(a.Keys, b.Keys) && maps.Equal(a.Labels, b.Labels) && slices.Equal(a.TrueAnnotations, b.TrueAnnotations) &&
 		a.Immutable == b.Immutable && a.Unusable == b.Unusable && slices.Equal(a.AccessModes, b.AccessModes)
 }
+
+// Shareable reports whether a claim can serve pods on several nodes at once.
+func (s *Source) Shareable() bool {
+	return slices.Contains(s.AccessModes, corev1.ReadWriteMany) || slices.Contains(s.AccessModes, corev1.ReadOnlyMany)
+}
+
+// Exclusive reports whether a claim serves one pod at a time.
+func (s *Source) Exclusive() bool { return slices.Contains(s.AccessModes, corev1.ReadWriteOncePod) }
 
 // Select returns the named key, or with "" all of them. A nil source has none.
 func (s *Source) Select(name string) []DataKey {

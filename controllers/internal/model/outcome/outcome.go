@@ -57,6 +57,14 @@ func (r Ref) String() string {
 	return r.Kind + "/" + r.Name
 }
 
+// From is String, with the object's namespace if that is not the reader's.
+func (r Ref) From(namespace string) string {
+	if r.Namespace == namespace || r.Namespace == "" {
+		return r.String()
+	}
+	return r.String() + " in " + r.Namespace
+}
+
 // Compare orders by name first, as rollouts start and lists read.
 func (r Ref) Compare(other Ref) int {
 	if byName := strings.Compare(r.Name, other.Name); byName != 0 {

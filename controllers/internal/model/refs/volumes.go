@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 const secretsStoreDriver = "secrets-store.csi.k8s.io" //nolint:gosec // A driver's name.
@@ -32,6 +33,30 @@ func mountOf(m corev1.VolumeMount, runsOnce bool) mount {
 
 func (m mount) sees(file string) bool {
 	return m.subPath == "" || strings.HasPrefix(path.Clean(file)+"/", m.subPath+"/")
+}
+
+// BehindSubPath returns the keys of which at least one must exist for a mount's subPath to be a file or a directory of
+// the volume, which may be nil. known is false if the mount has no subPath, or the volume is optional or has other files too.
+func BehindSubPath(volume *corev1.Volume, m corev1.VolumeMount) (keys []Use, known bool) {
+	sees := mountOf(m, false)
+	if volume == nil || sees.subPath == "" {
+		return nil, false
+	}
+	for _, source := range ptr.Deref(volume.Projected, corev1.ProjectedVolumeSource{}).Sources {
+		if source.ConfigMap == nil && source.Secret == nil {
+			return nil, false
+		}
+	}
+	var w walker
+	w.volume(&volume.VolumeSource, []mount{sees})
+	for _, use := range w.uses {
+		if isConfig := use.Kind == ConfigMap || use.Kind == Secret; isConfig && use.Via == SubPath {
+			keys = append(keys, use)
+		} else if isConfig {
+			known = known || use.Required
+		}
+	}
+	return keys, known
 }
 
 func (w *walker) volume(source *corev1.VolumeSource, mounts []mount) {

@@ -117,8 +117,11 @@ func (s *Set) Match(w *workload.Workload) (Match, bool) {
 	return match, found
 }
 
-// Matches reports whether this target means a workload.
+// Matches reports whether this target means a workload, or the Argo Rollout that runs its template.
 func (e *Entry) Matches(w *workload.Workload) bool {
+	if w.Runner != nil && e.Matches(w.Runner) {
+		return true
+	}
 	if e.Selector == nil {
 		return e.Ref.Name == w.Name && slices.Contains(e.Resources, w.Resource)
 	}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
 )
 
 // maxLingering bounds History.Lingering for a workload that never finishes a rollout.
@@ -20,6 +22,8 @@ type History struct {
 	TemplateSeen time.Time
 	// Lingering are the earlier templates that may still have pods.
 	Lingering []string
+	// Writer is the field manager that last changed the template or took a record off. It is empty unless that is certain.
+	Writer string
 	// complete means that no template is missing from Lingering.
 	complete bool
 }
@@ -33,6 +37,7 @@ func Inherit(previous, next *Workload, now time.Time) {
 		// After a gap in the watch, any template may have come and gone.
 		next.complete = next.complete && next.Generation <= previous.Generation+1
 		hasNoPods = false
+		next.noteWriter(previous, now)
 		if next.Template != previous.Template {
 			// Going back to a template whose pods still run replaces none of them.
 			hasNoPods = next.complete && !slices.Contains(next.Lingering, next.Template)
@@ -49,6 +54,25 @@ func Inherit(previous, next *Workload, now time.Time) {
 		next.Lingering, next.complete = nil, true
 	case len(next.Lingering) > maxLingering:
 		next.Lingering, next.complete = next.Lingering[1:], false
+	}
+}
+
+// write is an entry of managedFields.
+type write struct {
+	manager string
+	second  int64
+}
+
+// noteWriter names a field manager only if its entry came with this very change. A tool that only removes fields gets
+// no entry, and the latest is then that of whoever wrote before it.
+func (w *Workload) noteWriter(previous *Workload, now time.Time) {
+	wiped := func(record string) bool { return previous.Annotations[record] != "" && w.Annotations[record] == "" }
+	switch {
+	case w.Template == previous.Template && !wiped(v1alpha1.ReloadRecordAnnotation) && !wiped(v1alpha1.VolumeRecordAnnotation):
+	case w.lastWrite != previous.lastWrite && w.lastWrite.second >= previous.lastWrite.second && w.Generation <= previous.Generation+1:
+		w.Writer = w.lastWrite.manager
+	case w.Writer != w.lastWrite.manager || now.Unix() > w.lastWrite.second+1: // Two writes in one second leave the same entry.
+		w.Writer = ""
 	}
 }
 

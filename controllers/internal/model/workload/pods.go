@@ -11,13 +11,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 )
 
 const (
 	revisionAnnotation       = "deployment.kubernetes.io/revision"
+	argoRevisionAnnotation   = "rollout.argoproj.io/revision"
 	daemonSetGenerationLabel = "pod-template-generation"
 )
 
@@ -37,9 +37,15 @@ type Pod struct {
 	Created         time.Time
 	Terminating     bool
 	Ready           bool
+	ReadySince      time.Time
+	// FirstStart and LastStart are when the earliest and the latest of its running containers started, and so read their
+	// config. They are zero if none runs.
+	FirstStart, LastStart time.Time
+	// Unschedulable means that no node has room for it.
+	Unschedulable bool
 	// Trouble says why it is not ready, if its status does.
 	Trouble string
-	// Crash is nil if none of its containers has restarted.
+	// Crash is nil if none of its containers has stopped.
 	Crash *Crash
 
 	// Available means ready for the workload's minReadySeconds. This field and the next two are set by PodsAmong.
@@ -49,16 +55,9 @@ type Pod struct {
 	// Spared means that a partition keeps it out of rollouts.
 	Spared bool
 
-	owner      types.UID
-	readySince time.Time
+	owner types.UID
 	// revision is that of a StatefulSet's or DaemonSet's pod.
 	revision string
-}
-
-// Crash is about the container of a pod that has restarted most often.
-type Crash struct {
-	Container          string
-	Restarts, ExitCode int32
 }
 
 // Finished reports whether a pod's containers have stopped for good.
@@ -84,22 +83,41 @@ func PodOf(pod *corev1.Pod) *Pod {
 	for _, condition := range pod.Status.Conditions {
 		holds := condition.Status == corev1.ConditionTrue
 		if condition.Type == corev1.PodReady && holds {
-			p.Ready, p.readySince = true, condition.LastTransitionTime.Time
+			p.Ready, p.ReadySince = true, condition.LastTransitionTime.Time
 		}
 		if condition.Type == corev1.PodScheduled && !holds {
-			p.Trouble = condition.Reason
+			p.Trouble, p.Unschedulable = condition.Reason, true
 		}
 	}
-	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if waiting := container.State.Waiting; waiting != nil {
-			p.Trouble = cmp.Or(p.Trouble, waiting.Reason)
-		}
-		if last := container.LastTerminationState.Terminated; last != nil && container.RestartCount > ptr.Deref(p.Crash, Crash{}).Restarts {
-			p.Crash = &Crash{Container: container.Name, Restarts: container.RestartCount, ExitCode: last.ExitCode}
-		}
-	}
+	p.noteContainers(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	return p
 }
+
+func (p *Pod) noteContainers(initial, regular []corev1.ContainerStatus) {
+	var lastStop time.Time
+	for i, container := range slices.Concat(initial, regular) {
+		var runningSince time.Time
+		switch state := container.State; {
+		case state.Waiting != nil:
+			p.Trouble = cmp.Or(p.Trouble, state.Waiting.Reason)
+		case state.Running != nil:
+			runningSince = latest(state.Running.StartedAt.Time, p.Created) // A node's clock may be behind.
+			if p.LastStart = latest(p.LastStart, runningSince); p.FirstStart.IsZero() || runningSince.Before(p.FirstStart) {
+				p.FirstStart = runningSince
+			}
+		case state.Terminated != nil && state.Terminated.ExitCode == 0 && i < len(initial):
+			continue // An init container that has done its work, at whatever try.
+		}
+		if stop := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated); stop != nil && !stop.FinishedAt.Time.Before(lastStop) {
+			lastStop, p.Crash = stop.FinishedAt.Time, &Crash{
+				Container: container.Name, Restarts: container.RestartCount, ExitCode: stop.ExitCode, RunningSince: runningSince,
+				Lasted: stop.FinishedAt.Sub(latest(stop.StartedAt.Time, p.Created)),
+			}
+		}
+	}
+}
+
+func latest(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 // ReplicaSet is what is needed of a ReplicaSet that stands between a workload and its pods.
 type ReplicaSet struct {
@@ -114,7 +132,8 @@ func ReplicaSetOf(set metav1.Object) *ReplicaSet {
 		return nil
 	}
 	annotations := set.GetAnnotations()
-	return &ReplicaSet{set.GetUID(), owner.UID, annotations[revisionAnnotation], annotations[v1alpha1.ReloadRecordAnnotation]}
+	revision := cmp.Or(annotations[argoRevisionAnnotation], annotations[revisionAnnotation])
+	return &ReplicaSet{set.GetUID(), owner.UID, revision, annotations[v1alpha1.ReloadRecordAnnotation]}
 }
 
 // OwnsThroughReplicaSets reports whether PodsAmong needs ReplicaSets too.
@@ -141,6 +160,9 @@ func (w *Workload) PodsAmong(pods []*Pod, replicaSets []*ReplicaSet, now time.Ti
 			result.Items = append(result.Items, w.place(*pod, revision, now))
 		}
 	}
+	if w.Runner != nil {
+		result.Items = append(result.Items, w.Runner.PodsAmong(pods, replicaSets, now).Items...)
+	}
 	slices.SortFunc(result.Items, func(a, b Pod) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) })
 	return result
 }
@@ -155,6 +177,6 @@ func (w *Workload) place(p Pod, revision string, now time.Time) Pod {
 		p.Spared = ordinal < int(w.FirstOrdinal+w.Partition)
 	}
 	p.Outdated = w.Observed && revision != "" && w.Revision != "" && revision != w.Revision
-	p.Available = p.Ready && (w.MinReady == 0 || now.Sub(p.readySince) >= w.MinReady)
+	p.Available = p.Ready && (w.MinReady == 0 || now.Sub(p.ReadySince) >= w.MinReady)
 	return p
 }

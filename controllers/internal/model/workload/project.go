@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
@@ -50,7 +51,9 @@ func Of(kind Kind, object metav1.Object) *Workload {
 	}
 	if template == nil {
 		// Most of these are a Deployment's old ReplicaSets, of which nothing more is kept.
-		w.Mode = Inert
+		if w.Mode = Inert; w.TemplateFrom != "" {
+			w.Labels = object.GetLabels()
+		}
 		return w
 	}
 	w.metadata(object)
@@ -66,10 +69,9 @@ func (w *Workload) metadata(object metav1.Object) {
 		w.Annotations = maps.Clone(w.Annotations)
 		delete(w.Annotations, corev1.LastAppliedConfigAnnotation)
 	}
-	var latest time.Time
 	for _, entry := range object.GetManagedFields() {
-		if entry.Manager != v1alpha1.FieldManager && entry.Subresource == "" && entry.Time != nil && !entry.Time.Time.Before(latest) {
-			w.LastWriter, latest = entry.Manager, entry.Time.Time
+		if entry.Manager != v1alpha1.FieldManager && entry.Subresource == "" && entry.Time != nil && entry.Time.Unix() >= w.lastWrite.second {
+			w.lastWrite = write{entry.Manager, entry.Time.Unix()}
 		}
 	}
 }
@@ -85,7 +87,13 @@ func (w *Workload) template(template *corev1.PodTemplateSpec) {
 	frame.Spec.Containers = w.takeMounts(template.Spec.Containers, false)
 	frame.Spec.InitContainers = w.takeMounts(template.Spec.InitContainers, true)
 	w.Frame = Hash(frame)
-	w.Template = w.Hash(w.Frame)
+	w.Template, w.OwnersFrame = w.Hash(w.Frame), w.Frame
+	if _, restarted := frame.Annotations[v1alpha1.RestartedAtAnnotation]; restarted {
+		frame.Annotations = maps.Clone(frame.Annotations)
+		delete(frame.Annotations, v1alpha1.RestartedAtAnnotation)
+		w.OwnersFrame = Hash(frame)
+	}
+	w.Probed = slices.ContainsFunc(template.Spec.Containers, func(c corev1.Container) bool { return c.ReadinessProbe != nil })
 }
 
 // Hash is a short fingerprint of a value's JSON. It is not keyed, so it is for specs, never for secrets.
@@ -104,15 +112,27 @@ func (w *Workload) pods(selector *metav1.LabelSelector, observed int64, minReady
 	w.MinReady = time.Duration(minReadySeconds) * time.Second
 }
 
+// condition reads one of the conditions that Deployments have, or that kstatus defines.
+func (w *Workload) condition(kind string, status corev1.ConditionStatus, reason, message string, updated time.Time) {
+	switch holds := status == corev1.ConditionTrue; {
+	case kind == "ReplicaFailure" && holds:
+		w.ReplicaFailure = cmp.Or(message, kind)
+	case kind == "Stalled" && holds, kind == "Progressing" && !holds && reason == "ProgressDeadlineExceeded":
+		w.GaveUp, w.GaveUpAt = cmp.Or(message, reason, kind), updated
+	case kind == "Reconciling" && holds:
+		w.Unfinished = true
+	case kind == "Ready" && !holds:
+		w.Unfinished, w.Available = true, 0
+	}
+}
+
 func (w *Workload) deployment(o *appsv1.Deployment) *corev1.PodTemplateSpec {
 	w.Kind, w.Paused, w.Revision = "Deployment", o.Spec.Paused, o.Annotations[revisionAnnotation]
 	w.pods(o.Spec.Selector, o.Status.ObservedGeneration, o.Spec.MinReadySeconds)
 	w.Desired, w.Total = ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas
 	w.Updated, w.Available = o.Status.UpdatedReplicas, o.Status.AvailableReplicas
 	for _, condition := range o.Status.Conditions {
-		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
-			w.Failure = condition.Message
-		}
+		w.condition(string(condition.Type), condition.Status, condition.Reason, condition.Message, condition.LastUpdateTime.Time)
 	}
 	if rolling := o.Spec.Strategy.RollingUpdate; rolling != nil {
 		surge, _ := intstr.GetScaledValueFromIntOrPercent(rolling.MaxSurge, int(w.Desired), true)
@@ -165,9 +185,7 @@ func (w *Workload) replicaSet(o *appsv1.ReplicaSet) *corev1.PodTemplateSpec {
 	w.Desired, w.Total = ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas
 	w.Updated, w.Available = o.Status.Replicas, o.Status.AvailableReplicas
 	for _, condition := range o.Status.Conditions {
-		if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Status == corev1.ConditionTrue {
-			w.Failure = condition.Message
-		}
+		w.condition(string(condition.Type), condition.Status, condition.Reason, condition.Message, time.Time{})
 	}
 	return &o.Spec.Template
 }

@@ -49,8 +49,6 @@ type Workload struct {
 	// Owned means that a controller owns it.
 	Owned               bool
 	Labels, Annotations map[string]string
-	// LastWriter is the field manager, other than Upkeep, that last wrote more than status.
-	LastWriter string
 
 	Mode Mode
 	// Inert says why nothing can be done to it, and what to do instead.
@@ -65,32 +63,24 @@ type Workload struct {
 	Storage
 	Placement
 
-	// Template identifies the pod template. Frame does so without its volumes and mounts.
-	Template, Frame string
+	// Probed means that some container has a readiness probe.
+	Probed bool
+
+	// Template identifies the pod template, and Frame does so without its volumes and mounts. OwnersFrame also leaves out
+	// the annotation by which Upkeep restarts the pods.
+	Template, Frame, OwnersFrame string
+	// TemplateFrom names the Deployment whose pod template an Argo Rollout runs. Runner is that Rollout, on that Deployment.
+	TemplateFrom string
+	Runner       *Workload
 	Status
 	History
 
-	path []string
+	path      []string
+	lastWrite write
 	// required stands for the selector's matchLabels, and carried for the pods' labels.
 	required, carried labelBits
 	// annotated means that metadata.annotations exists, if only with what is not kept here.
 	annotated bool
-}
-
-// Status is how far the pods are with the template.
-type Status struct {
-	// Observed means that the counts describe the current generation.
-	Observed                           bool
-	Desired, Total, Updated, Available int32
-	// Unfinished means that the workload's own status says that it is not there yet.
-	Unfinished bool
-	// Failure is the message of a ReplicaFailure condition.
-	Failure string
-	// Partition is the number of a StatefulSet's pods that rollouts leave alone, from FirstOrdinal on.
-	Partition, FirstOrdinal int32
-	MinReady                time.Duration
-	// Revision marks the pods that have the current template.
-	Revision string
 }
 
 // Placement is what decides whether two pods can share a claim.
@@ -114,21 +104,9 @@ func (w *Workload) Reference() *corev1.ObjectReference {
 	}
 }
 
-// Healthy reports whether it has pods, and all that it wants are available.
-func (w *Workload) Healthy() bool { return w.Desired > 0 && w.Available >= w.Desired }
-
-// Idle reports whether it is known to have no pods and to want none.
-func (w *Workload) Idle() bool {
-	// How many pods a DaemonSet wants is itself a matter of status.
-	return w.Mode == NextRun || w.Desired == 0 && w.Total == 0 && (w.Observed || w.Resource != DaemonSets)
-}
-
-// RolledOut reports whether every pod has the current template and is available.
-func (w *Workload) RolledOut() bool { return w.RolledOutBut(0) }
-
-// RolledOutBut is RolledOut, save for some pods that may stay on an older template.
-func (w *Workload) RolledOutBut(spared int32) bool {
-	return w.Observed && !w.Unfinished && w.Updated >= w.Desired-spared && w.Total-w.Updated <= spared && w.Available >= w.Desired
+// Custom reports whether its kind is not built in.
+func (w *Workload) Custom() bool {
+	return w.Resource.Group != Deployments.Group && w.Resource.Group != Jobs.Group
 }
 
 // Ordered reports whether its controller waits for an unready pod for ever, even once the template is fixed.

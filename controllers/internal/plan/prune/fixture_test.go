@@ -20,7 +20,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/health"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
 
 // tester is what testing.T and rapid.T share.
@@ -126,6 +128,18 @@ func (n *namespace) user(object *unstructured.Unstructured) *User {
 	return newUser(object.GroupVersionKind().GroupKind(), meta)
 }
 
+// health judges a built-in workload in its own type, as the manager does.
+func (n *namespace) health(object *unstructured.Unstructured) *health.Problem {
+	typed, _ := clientscheme.Scheme.New(object.GroupVersionKind())
+	if builtin, ok := typed.(health.Object); ok && object.GroupVersionKind().Group == "apps" {
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, builtin); err != nil {
+			n.t.Fatalf("%v", err)
+		}
+		return health.Check(builtin, workload.Of(workload.Builtin()[0], builtin))
+	}
+	return health.Check(object.DeepCopy(), nil)
+}
+
 // decide plans, and stores nothing. Health is judged only of objects that have a status.
 func (n *namespace) decide() *Plan {
 	n.t.Helper()
@@ -133,14 +147,14 @@ func (n *namespace) decide() *Plan {
 	if err != nil {
 		n.t.Fatalf("%v", err)
 	}
-	world := World{Now: n.now, Namespace: labels.Set{"team": "shop"}, Unhealthy: map[types.UID]*Unhealthy{}}
+	world := World{Now: n.now, Namespace: labels.Set{"team": "shop"}, Unhealthy: map[types.UID]*health.Problem{}}
 	for _, name := range slices.Sorted(maps.Keys(n.objects)) {
 		object := n.objects[name]
 		kind, _ := kinds.Parse(object.GetKind())
 		world.Objects = append(world.Objects, rules.Member(kind.Resource(), NewObject(object.GroupVersionKind().GroupKind(), object)))
 		world.Users = append(world.Users, n.user(object))
 		if object.Object["status"] != nil {
-			world.Unhealthy[object.GetUID()] = CheckHealth(object)
+			world.Unhealthy[object.GetUID()] = n.health(object)
 		}
 	}
 	return Decide(rules, world)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/health"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 )
 
@@ -25,7 +26,7 @@ func (p *Plan) passGates(rules *Rules, world World, waiting map[types.UID]*User)
 	p.Size = len(planned)
 	p.ID = p.ledger.propose(planned, rules.set.Annotations[v1alpha1.ApproveAnnotation])
 	plannedSince := p.ledger.markPlanned(planned, world.Now)
-	approval, health := p.approvalGate(rules), healthGate(rules, world)
+	approval, unhealthy := p.approvalGate(rules), healthGate(rules, world)
 
 	for _, v := range p.Verdicts {
 		if !v.Planned {
@@ -39,8 +40,8 @@ func (p *Plan) passGates(rules *Rules, world World, waiting map[types.UID]*User)
 			v.Outcome = outcome.Noted.Because(v1alpha1.ReasonDryRun, "would be deleted")
 		case approval.Reason != "" && !p.ledger.Approved.Objects.has(v.instanceID()):
 			v.Outcome = approval
-		case health.Reason != "":
-			v.Outcome = health
+		case unhealthy.Reason != "":
+			v.Outcome = unhealthy
 		case p.waitUntil(graceEnds, world.Now):
 			v.Outcome = outcome.Reconciling.Becausef(v1alpha1.ReasonGracePeriod,
 				"will be deleted at %s, unless it gets the current version or %s: \"true\"", graceEnds.UTC().Format(time.RFC3339), v1alpha1.KeepMarker)
@@ -113,12 +114,19 @@ func healthGate(rules *Rules, world World) (gate outcome.Outcome) {
 	for _, o := range world.Objects {
 		switch unhealthy := world.Unhealthy[o.UID]; {
 		case unhealthy == nil || o.Version != rules.Version || !rules.requireHealthy() || ownedBy(o) != "" || rules.belongsTo(o) != "":
-		case unhealthy.failed:
+		case unhealthy.Failed:
 			return outcome.Stalled.Becausef(v1alpha1.ReasonCurrentVersionFailed,
-				"kept because %s has failed; repair it, roll back, or set spec.requireHealthy to false", unhealthy.describe(o))
+				"kept because %s has failed; repair it, roll back, or set spec.requireHealthy to false", describe(o, unhealthy))
 		case gate.Reason == "":
-			gate = outcome.Reconciling.Becausef(v1alpha1.ReasonWaitingForHealth, "will be deleted once %s is healthy", unhealthy.describe(o))
+			gate = outcome.Reconciling.Becausef(v1alpha1.ReasonWaitingForHealth, "will be deleted once %s is healthy", describe(o, unhealthy))
 		}
 	}
 	return gate
+}
+
+func describe(o *Member, problem *health.Problem) string {
+	if problem.Detail == "" {
+		return o.Ref.String()
+	}
+	return fmt.Sprintf("%s (%s)", o.Ref, problem.Detail)
 }

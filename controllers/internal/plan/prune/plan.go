@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/health"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 )
 
@@ -31,7 +32,7 @@ type World struct {
 	// Users are in the order in which messages prefer them.
 	Users []*User
 	// Unhealthy are the selected objects that are, by UID.
-	Unhealthy map[types.UID]*Unhealthy
+	Unhealthy map[types.UID]*health.Problem
 	// Namespace holds the labels of the namespace itself.
 	Namespace labels.Set
 	Now       time.Time

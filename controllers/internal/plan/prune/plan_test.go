@@ -141,18 +141,25 @@ func TestApprovalDoesNotPassToANamesake(t *testing.T) {
 
 func TestHealth(t *testing.T) {
 	const available = "replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1, conditions: [{type: Available, status: 'True'}]"
+	const four = "spec: {replicas: 4, template: {spec: {containers: [{name: main}]}}}, "
 	for _, test := range []struct{ name, body, want string }{
 		{"Deployment/web", "status: {" + available + "}", "Deleting"},
 		{"Deployment/web", "status: {replicas: 1}", "WaitingForHealth"},
 		{"Deployment/web", "metadata: {generation: 2}, status: {observedGeneration: 1, " + available + "}", "WaitingForHealth"},
 		{"Deployment/web", "status: {conditions: [{type: Progressing, status: 'False', reason: ProgressDeadlineExceeded}]}", "CurrentVersionFailed"},
 		{"StatefulSet/db", "spec: {updateStrategy: {type: OnDelete}}, status: {replicas: 1}", "WaitingForHealth"},
-		{"StatefulSet/db", "spec: {updateStrategy: {type: OnDelete}}, status: {replicas: 1, readyReplicas: 1}", "Deleting"},
+		{"StatefulSet/db", "spec: {updateStrategy: {type: OnDelete}}, status: {replicas: 1, readyReplicas: 1, availableReplicas: 1}", "Deleting"},
 		{"Job/migrate", "status: {conditions: [{type: Failed, status: 'True'}]}", "CurrentVersionFailed"},
 		{"Job/run", "metadata: {" + ownedByRef("batch/v1", "CronJob/c") + "}, status: {conditions: [{type: Failed, status: 'True'}]}", "Deleting"},
 		{"PersistentVolumeClaim/data", "status: {phase: Pending}", "WaitingForHealth"},
 		{"PersistentVolumeClaim/data", "spec: {storageClassName: lazy}, status: {phase: Pending}", "Deleting"},
 		{"Widget.example.com/w", "status: {conditions: [{type: Ready, status: 'False', message: hunter2}]}", "WaitingForHealth"},
+		{"Widget.example.com/w", "spec: {replicas: 3}, status: {replicas: 3}", "Deleting"},
+		{"CloneSet.apps.kruise.io/web", four + "status: {replicas: 4, updatedReplicas: 4, readyReplicas: 0, availableReplicas: 0}", "WaitingForHealth"},
+		{"CloneSet.apps.kruise.io/web", four + "status: {replicas: 4, updatedReplicas: 0, availableReplicas: 4}", "WaitingForHealth"},
+		{"CloneSet.apps.kruise.io/web", four + "status: {replicas: 4, updatedReplicas: 4, availableReplicas: 4}", "Deleting"},
+		{"Rollout.argoproj.io/web", four + "status: {observedGeneration: '1', phase: Healthy, replicas: 4, updatedReplicas: 4, availableReplicas: 4}", "Deleting"},
+		{"Rollout.argoproj.io/web", four + "status: {observedGeneration: '1', phase: Degraded, message: hunter2}", "CurrentVersionFailed"},
 	} {
 		t.Run(test.name+" "+test.body, func(t *testing.T) {
 			n := midRelease(t)

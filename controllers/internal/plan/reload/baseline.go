@@ -26,6 +26,9 @@ type Memo struct {
 	restartDigests map[string]string
 	// diverged are the inputs that were due at the last evaluation.
 	diverged map[string]divergence
+	// inSyncAt is the time of the last evaluation at which nothing was due, and availableThen the count of available pods.
+	inSyncAt      time.Time
+	availableThen int32
 	// pending identifies the change that is being debounced.
 	pending             string
 	dueSince, changedAt time.Time

@@ -34,6 +34,9 @@ func (e *evaluation) compare() {
 	for _, in := range e.inputs(e.Workload, e.base) {
 		current := e.digest(e.Workload, in)
 		inPods := e.digestInPods(in, current)
+		if _, onRecord := e.base.Digests[in.name()]; !onRecord && inPods == current {
+			e.trusted = append(e.trusted, in)
+		}
 		if inPods == current && e.podStartedOnUndoneValue(in, current) {
 			inPods = unknown
 		}
@@ -51,11 +54,13 @@ func (e *evaluation) compare() {
 }
 
 // podStartedOnUndoneValue covers a value that went from A to B and back to A before any restart. The record still
-// says A, but a pod that started in between has B.
+// says A, but a container that started, or restarted, in between has B.
 func (e *evaluation) podStartedOnUndoneValue(in input, current string) bool {
 	undone, diverged := e.memo.diverged[in.name()]
 	return diverged && undone.inPods == current &&
-		slices.ContainsFunc(e.Pods().Items, func(pod workload.Pod) bool { return !pod.Terminating && pod.Created.After(undone.since) })
+		slices.ContainsFunc(e.Pods().Items, func(pod workload.Pod) bool {
+			return !pod.Terminating && (pod.Created.After(undone.since) || pod.LastStart.After(undone.since))
+		})
 }
 
 // divergences returns the next Memo.diverged.
@@ -136,8 +141,8 @@ func (e *evaluation) digestOfNewInput(in input, current string) string {
 func (e *evaluation) neverMounted(in input, awaitedBefore bool) bool {
 	switch w := e.Workload; {
 	case in.lacking:
-		// Healthy pods of this template cannot have started without the source, so they have an earlier value of it.
-		running := w.Healthy() && w.Total == w.Updated && (e.assumption != podsAreAsRecorded || e.base.Uses == e.record.Uses)
+		// Available pods of this template cannot have started without the source, so they have an earlier value of it.
+		running := w.Available > 0 && w.Total == w.Updated && (e.assumption != podsAreAsRecorded || e.base.Uses == e.record.Uses)
 		return awaitedBefore || !running
 	case in.source == nil:
 		return in.Kind == refs.SecretProviderClass || in.included() && e.Sources.IgnoreCreate

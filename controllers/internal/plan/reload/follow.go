@@ -1,6 +1,7 @@
 package reload
 
 import (
+	"cmp"
 	"slices"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -25,36 +26,54 @@ func (e *evaluation) follow() {
 	r := *e.record.Rollout
 	e.record.Rollout = &r
 
-	wentBack := slices.Contains(r.Replaces, w.Template)
-	if wentBack && e.memo.undone && r.Failure == "" {
-		r.Failure = "it was rolled back" // Recorded at once, since our next write removes the evidence.
-	}
-	if wentBack && w.Observed {
-		if slices.ContainsFunc(e.Pods().Items, r.missed) {
-			e.reverted(&r)
-			return
-		}
-		r.Replaces = slices.DeleteFunc(slices.Clone(r.Replaces), func(template string) bool { return template == w.Template })
+	if slices.Contains(r.Replaces, w.Template) && e.wentBack(&r) {
+		return
 	}
 	result := rollout.Follow(&r.Progress, changeOf(r.Inputs), e.View, e.Limits, &e.memo.timer)
 	if result.Rollout == nil {
 		e.record.Rollout = nil
 		return
 	}
-	r.Progress, e.step, e.again = *result.Rollout, result.Step, result.Again
-	e.step.Broken = e.changes(r.broken(e.dueInputs()))
+	r.Progress, e.step, e.again = *result.Rollout, result.Step, result.Again || result.Reason == v1alpha1.ReasonNotRestarted && e.evicts()
+	if !r.Unfinished() {
+		r = Rollout{Progress: r.Progress, Inputs: r.Inputs}
+	}
+	if e.blame(&r); e.step.HoldsSlot {
+		e.step.Group = e.groupOf(r.Inputs)
+	}
 }
 
-// missed reports whether a pod is older than the rollout, and yet is not going to be replaced.
-func (r *Rollout) missed(pod workload.Pod) bool {
-	return !pod.Terminating && !pod.Outdated && pod.Created.Unix() <= r.Started
+// wentBack handles a pod template that is again one of those that the rollout replaces. It reports whether that has
+// undone the restart, which it has if pods from before it are going to stay.
+func (e *evaluation) wentBack(r *Rollout) bool {
+	w := e.Workload
+	// Each of these is recorded at once, since our next write removes the evidence. kubectl rollout undo brings back a
+	// Deployment's old record. On other kinds it leaves no trace, so whatever spares the record is taken for it.
+	r.Overwritten = r.Overwritten || e.memo.wiped && !e.memo.undone
+	if e.memo.undone || w.Resource != workload.Deployments && !r.Overwritten {
+		r.Failure = cmp.Or(r.Failure, "it was rolled back")
+	}
+	if !w.Observed {
+		return false
+	}
+	// A DaemonSet's pods are all marked outdated by any change of its template, even those that it goes on to keep.
+	older := func(pod workload.Pod) bool { return !pod.Terminating && pod.Created.Unix() <= r.Started }
+	kept := func(pod workload.Pod) bool {
+		return older(pod) && (!pod.Outdated || w.Resource == workload.DaemonSets && w.Updated > 0)
+	}
+	if pods := e.Pods().Items; slices.ContainsFunc(pods, kept) {
+		e.reverted(r)
+		return true
+	}
+	r.Replaces = slices.DeleteFunc(slices.Clone(r.Replaces), func(template string) bool { return template == w.Template })
+	return false
 }
 
 // reverted handles a pod template that went back while old pods still ran. A tool
 // that strips our annotation gets another try. A person's rollback is respected.
 func (e *evaluation) reverted(r *Rollout) {
 	r.Abandoned = r.Abandoned || r.Failure != "" || r.Retries >= maxRetries
-	e.step.Broken = e.changes(r.broken(e.dueInputs()))
+	e.blame(r)
 	if e.again = !r.Abandoned || e.evicts() && r.Failure == ""; e.again {
 		e.step.HoldsSlot = r.TakesSlot() && !r.Abandoned
 		return
@@ -65,31 +84,20 @@ func (e *evaluation) reverted(r *Rollout) {
 		return
 	}
 	e.step.Outcome = outcome.Stalled.Becausef(v1alpha1.ReasonReverted,
-		"its template was rolled back by %q, and old pods still lack %s; fix the source, or run kubectl rollout restart",
-		e.Workload.LastWriter, changeOf(r.Inputs))
-}
-
-// broken returns the inputs that are blamed for this workload's failure. A source that has changed again since, as
-// those of the replaced inputs have, is blamed no longer.
-func (r *Rollout) broken(replaced []string) []string {
-	broken := r.Suspects
-	if r.Failed() {
-		broken = r.Inputs
-	}
-	sources := describe(replaced)
-	return slices.DeleteFunc(slices.Clone(broken), func(name string) bool { return slices.Contains(sources, parseInput(name).String()) })
+		"its template was rolled back%s, and old pods still lack %s; fix the source, or run kubectl rollout restart",
+		rollout.ByWriter(e.Workload), changeOf(r.Inputs))
 }
 
 // begin returns the rollout that delivers some inputs, and whatever an unfinished one has not.
 func (e *evaluation) begin(inputs []string, evict bool, replaces []string) *Rollout {
 	next := Rollout{Inputs: inputs, Replaces: replaces}
-	if previous := e.record.Rollout; previous != nil {
+	if previous := e.record.Rollout; previous.progress().Unfinished() {
 		next.Inputs, next.Suspects = union(previous.Inputs, inputs), previous.broken(inputs)
 		if len(inputs) == 0 {
 			next.Retries = previous.Retries + 1
 		}
 	}
-	progress := rollout.Begin(e.Workload, e.record.Rollout.progress(), e.Limits, evict, e.Now)
+	progress := rollout.Begin(e.View, e.record.Rollout.progress(), e.Limits, evict, e.memo.availableThen)
 	if progress == nil {
 		return nil
 	}

@@ -60,18 +60,6 @@ func (in input) keys() []config.DataKey {
 	}
 }
 
-// changes identify the input's present value for pacing, so that a failure halts the workloads that wait for the same.
-// In one namespace, those are the ones that use a key in common. In others, those whose source has the same name and data.
-func (in input) changes(namespace string) []string {
-	local, value := namespace+"/"+in.String()+"/", in.String()
-	ids := []string{local + in.part}
-	for _, key := range in.keys() {
-		ids = append(ids, local+key.Name)
-		value += "/" + key.Name + "=" + string(key.Sum[:])
-	}
-	return append(ids, value)
-}
-
 // inputs returns what counts for a workload, given what its record already has.
 func (p *Planner) inputs(w *workload.Workload, record *Record) []input {
 	all := slices.Concat(p.used(w, record), p.included(p.Catalog, w.Namespace), p.deselected(w, record))

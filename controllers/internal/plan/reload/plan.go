@@ -38,6 +38,8 @@ type evaluation struct {
 	due    []change
 	// delivered are changed inputs that need no restart of ours.
 	delivered []string
+	// trusted are the inputs that have just come on record, with the pods taken to have their present values.
+	trusted []input
 	// again means that the recorded rollout must be begun anew.
 	again bool
 	step  rollout.Step
@@ -49,7 +51,7 @@ func (p *Planner) Plan(view rollout.View, memo *Memo) rollout.Step {
 	case w.Mode == workload.Inert:
 		return rollout.Step{Outcome: outcome.Stalled.Because(v1alpha1.ReasonImmutable, w.Inert)}
 	case w.Mode == workload.NextRun && p.Strategy != Trigger:
-		return rollout.Step{Outcome: outcome.Done.Because(v1alpha1.ReasonUpToDate, "each run reads fresh config")}
+		return rollout.Step{Outcome: outcome.Done.Because(v1alpha1.ReasonUpToDate, "each run reads the config as it starts")}
 	}
 	e := &evaluation{Planner: p, View: view, memo: memo, seenBefore: memo.record != nil}
 	e.base, e.assumption = p.baseline(view, memo)
@@ -58,11 +60,14 @@ func (p *Planner) Plan(view rollout.View, memo *Memo) rollout.Step {
 	e.record.Uses, e.record.Selection = usesOf(view.Workload), p.Sources.Selection
 
 	e.compare()
+	e.noteDoubt()
 	e.dropDelivered()
 	e.follow()
 	e.decide()
 	e.keepRecord()
-	memo.diverged = e.divergences()
+	if memo.diverged = e.divergences(); len(e.due) == 0 {
+		memo.inSyncAt, memo.availableThen = view.Now, view.Workload.Available
+	}
 	return e.step
 }
 
@@ -104,7 +109,7 @@ func (e *evaluation) decide() {
 		e.step.Outcome = outcome.Noted.Because(v1alpha1.ReasonRebaselined, rebaselineNote)
 		e.step.Recheck(rebaselined)
 	default:
-		e.step.Outcome = outcome.Done.Because(v1alpha1.ReasonUpToDate, "its pods have the current config")
+		e.step.Outcome = e.settled()
 	}
 }
 
@@ -139,17 +144,6 @@ func (e *evaluation) keepRecord() {
 func (e *evaluation) edit(record Record, specChanges bool) workload.Edit {
 	record.Generation = e.Workload.GenerationAfter(specChanges)
 	return workload.Edit{Annotation: v1alpha1.ReloadRecordAnnotation, Record: record.String()}
-}
-
-// changes identifies, for pacing, the present values of the named inputs.
-func (e *evaluation) changes(inputs []string) []string {
-	var ids []string
-	for _, name := range inputs {
-		in := parseInput(name)
-		in.source = e.Catalog.Source(e.Workload.Namespace, in.Object)
-		ids = append(ids, in.changes(e.Workload.Namespace)...)
-	}
-	return ids
 }
 
 func (e *evaluation) dueInputs() []string {

@@ -1,8 +1,9 @@
 package reload
 
 import (
-	"cmp"
-	"strconv"
+	"maps"
+	"slices"
+	"strings"
 
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
@@ -56,14 +57,18 @@ func (r *Rules) Included(catalog config.Catalog, namespace string) []refs.Object
 	return objects
 }
 
-// StartedBefore counts the pods that started before a source was last written, and so may have its old values.
-func StartedBefore(pods []workload.Pod, src *config.Source) (count int) {
-	for _, pod := range pods {
-		// The server's clock counts seconds, so resource versions break a tie.
-		version, _ := strconv.ParseUint(pod.ResourceVersion, 10, 64)
-		if cmp.Or(pod.Created.Compare(src.Modified), cmp.Compare(version, src.Version)) <= 0 {
-			count++
-		}
+// RulesOnRecord is for a reader who may not see the ClusterReloadPolicy that a workload's record names. It returns
+// rules under which the sources on record count, or nil if the record names no such policy.
+func RulesOnRecord(w *workload.Workload) *Rules {
+	record := recordOn(w)
+	if record == nil || !strings.HasPrefix(record.Policy, "ClusterReloadPolicy/") {
+		return nil
 	}
-	return count
+	sources := describe(slices.Collect(maps.Keys(record.Digests)))
+	return &Rules{Policy: record.Policy, Sources: Sources{
+		Discovers: func(object refs.Object, _ *config.Source) bool {
+			return record.Summary != "" || slices.Contains(sources, object.String())
+		},
+		Excludes: func(refs.Object, *config.Source) bool { return false },
+	}}
 }

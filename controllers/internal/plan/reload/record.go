@@ -1,8 +1,11 @@
 package reload
 
 import (
+	"cmp"
 	"encoding/json"
 
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
 
@@ -38,12 +41,14 @@ type Record struct {
 	Restarts rollout.Backoff `json:"restarts,omitzero"`
 	// Rebaselined is when, in Unix seconds, an unreadable record was replaced on trust.
 	Rebaselined int64 `json:"rebaselined,omitempty"`
+	// Doubt is set if sources had been written after the pods started, when they were first put on record.
+	Doubt *Doubt `json:"doubt,omitempty"`
 
 	// spelledOut are the inputs to keep out of a summary, since their digests could not be made again from the sources.
 	spelledOut []string
 }
 
-// Rollout is a restart that has not ended.
+// Rollout is the latest restart.
 type Rollout struct {
 	rollout.Progress
 	// Inputs are what the restart delivers. Suspects are those of them that an earlier rollout failed on.
@@ -54,6 +59,8 @@ type Rollout struct {
 	// Retries counts how often it has been undone and begun again. Abandoned means that it will not be again.
 	Retries   int  `json:"retries,omitempty"`
 	Abandoned bool `json:"abandoned,omitempty"`
+	// Overwritten means that the whole workload was replaced, the record included, which no rollback by a person does.
+	Overwritten bool `json:"overwritten,omitempty"`
 }
 
 // parseRecord returns nil for a record that cannot be compared with digests made with this key.
@@ -64,6 +71,20 @@ func parseRecord(text string, key DigestKey) *Record {
 		return nil
 	}
 	return &record
+}
+
+// recordOn reads the parts of a workload's record that need no key. It returns nil if there is no record.
+func recordOn(w *workload.Workload) (record *Record) {
+	if text := w.Annotations[v1alpha1.ReloadRecordAnnotation]; text != "" {
+		record = &Record{}
+		_ = json.Unmarshal([]byte(text), record) // What does decode will do.
+	}
+	return record
+}
+
+// RestartOn returns the latest restart that a workload has on record, or nil.
+func RestartOn(w *workload.Workload) *rollout.Progress {
+	return cmp.Or(recordOn(w), &Record{}).Rollout.progress()
 }
 
 // String is the annotation's value.

@@ -1,6 +1,7 @@
 package reload_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -14,6 +15,14 @@ const (
 	goldenAdopted = `{"v":1,"key":"rB-FZXfR","policy":"ReloadPolicy/app","generation":2,"uses":"bfonlkRZYndR","digests":{"ConfigMap/config/$":"ine0HzV_LCGLGyxY.5YE7"}}`
 	goldenRolling = `{"v":1,"key":"rB-FZXfR","policy":"ReloadPolicy/app","generation":3,"uses":"bfonlkRZYndR","digests":{"ConfigMap/config/$":"Wbdx1a6QmV6UoA1l.5YE7"},"rollout":{"started":1893456000,"paced":true,"inputs":["ConfigMap/config/$"],"replaces":["Evbb4m5gCrRh"]},"restarts":{"times":[1893456000]}}`
 	goldenFailed  = `{"v":1,"key":"rB-FZXfR","policy":"ReloadPolicy/app","generation":4,"uses":"bfonlkRZYndR","digests":{"ConfigMap/config/$":"Wbdx1a6QmV6UoA1l.5YE7"},"rollout":{"started":1893456000,"paced":true,"failure":"no progress for 10m0s (1 of 1 pods updated, 1 old, 1 available in all; pod web-1 is not ready)","inputs":["ConfigMap/config/$"],"replaces":["Evbb4m5gCrRh"]},"restarts":{"times":[1893456000]}}`
+)
+
+// Version 1 has since gained fields. One that is absent means what it did before it was added.
+var withCounts = strings.NewReplacer(`"paced":true`, `"paced":true,"available":1`)
+
+const (
+	goldenCompleted = `{"v":1,"key":"rB-FZXfR","policy":"ReloadPolicy/app","generation":4,"uses":"bfonlkRZYndR","digests":{"ConfigMap/config/$":"WXUU_x1xSe5ro_CG.5YE7"},"rollout":{"started":1893456000,"paced":true,"available":1,"completed":1893456000,"completedOn":"frX01xYZAPDi","inputs":["ConfigMap/config/$"]},"restarts":{"times":[1893456000]}}`
+	goldenDoubt     = `{"v":1,"key":"rB-FZXfR","policy":"ReloadPolicy/app","generation":2,"uses":"bfonlkRZYndR","digests":{"ConfigMap/config/$":"WXUU_x1xSe5ro_CG.5YE7"},"doubt":{"sources":["ConfigMap/config"],"written":1893456060}}`
 )
 
 func goldenWorld(t *testing.T) (*world, *deployment) {
@@ -30,13 +39,13 @@ func TestRecordIsWrittenAsReleased(t *testing.T) {
 
 	w.set("a", broken)
 	restart := w.plan(web).Start
-	w.Expect(restart.Record).To(Equal(goldenRolling))
+	w.Expect(restart.Record).To(Equal(withCounts.Replace(goldenRolling)))
 	w.write(web, &restart.Write)
 
 	w.roll(web)
 	w.plan(web)
 	w.now = w.now.Add(time.Hour)
-	w.Expect(w.plan(web).Write.Record).To(Equal(goldenFailed))
+	w.Expect(w.plan(web).Write.Record).To(Equal(withCounts.Replace(goldenFailed)))
 }
 
 func TestReleasedRecordRestartsNothing(t *testing.T) {
@@ -49,4 +58,35 @@ func TestReleasedRecordRestartsNothing(t *testing.T) {
 
 	w.set("a", "two")
 	w.Expect(w.plan(web).Start).NotTo(BeNil())
+}
+
+func TestReleasedFailureStillHalts(t *testing.T) {
+	w, web := goldenWorld(t)
+	w.write(web, w.plan(web).Write)
+	w.set("a", broken)
+	w.write(web, &w.plan(web).Start.Write)
+	w.roll(web)
+	web.object.Generation, web.object.Annotations[v1alpha1.ReloadRecordAnnotation] = 4, goldenFailed
+	w.crash()
+	step := w.plan(web)
+	w.Expect(step.Write).To(BeNil())
+	w.Expect(step.Failed).To(Equal([]v1alpha1.FailedChange{{
+		ID: "yuSnKmARN7qqu2MC", Input: "ConfigMap/config/$", Available: 1,
+		Workload: v1alpha1.WorkloadReference{Group: "apps", Kind: "Deployment", Namespace: "shop", Name: "web"},
+	}}))
+}
+
+func TestACompletedRestartAndADoubtAreRecorded(t *testing.T) {
+	w, web := goldenWorld(t)
+	w.write(web, w.plan(web).Write)
+	w.set("a", "two")
+	w.write(web, &w.plan(web).Start.Write)
+	w.roll(web)
+	w.roll(web)
+	w.Expect(w.plan(web).Write.Record).To(Equal(goldenCompleted))
+
+	w, web = goldenWorld(t)
+	w.now = w.now.Add(time.Minute)
+	w.set("a", "two")
+	w.Expect(w.plan(web)).To(And(HaveField("Reason", "PossiblyStale"), HaveField("Write.Record", goldenDoubt)))
 }

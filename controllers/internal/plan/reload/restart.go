@@ -4,11 +4,15 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"maps"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
@@ -24,7 +28,9 @@ func (e *evaluation) schedule() {
 	}
 	what := changeOf(inputs)
 	// Whatever the unfinished rollout would bring up next is stale already.
-	e.step.Remove = nil
+	e.step.Remove, e.step.Group = nil, e.groupOf(inputs)
+	e.step.Pending, _ = e.changeIDs(inputs)
+	deadlock := e.deadlock()
 
 	quiet, calm := e.debounce(), flapping.NotBefore(e.record.Restarts)
 	open, until := e.Windows.At(e.Now)
@@ -37,6 +43,10 @@ func (e *evaluation) schedule() {
 		return
 	case e.Workload.Paused && e.Strategy != Trigger:
 		e.step.Outcome = rollout.Paused(what)
+		return
+	case deadlock != "":
+		e.step.Outcome = outcome.Stalled.Because(v1alpha1.ReasonAccessModeConflict, "a restart for "+what+" could never end: "+deadlock+
+			"; give it the Recreate strategy, or set strategy: Evict")
 		return
 	case !open:
 		if e.step.State.Ready() {
@@ -54,6 +64,27 @@ func (e *evaluation) schedule() {
 	if !until.IsZero() {
 		e.step.Recheck(until)
 	}
+}
+
+// deadlock says why a new pod would wait for ever for a claim that the old one holds, or is empty.
+func (e *evaluation) deadlock() string {
+	w := e.Workload
+	if !w.Surges || w.Total == 0 || e.evicts() || e.Strategy != Template {
+		return ""
+	}
+	for _, use := range w.Uses {
+		if use.Kind != refs.Claim || !use.Required {
+			continue
+		}
+		switch claim := e.Catalog.Source(w.Namespace, use.Object); {
+		case claim == nil || claim.Shareable():
+		case claim.Exclusive():
+			return use.String() + " is ReadWriteOncePod, and its rollouts start a new pod before they stop the old one"
+		case w.Spreads && w.Resource != workload.DaemonSets:
+			return use.String() + " can be mounted on one node only, and its rollouts start a new pod on another before they stop the old one"
+		}
+	}
+	return ""
 }
 
 // debounce returns when the pending change will have been quiet for long enough.
@@ -81,7 +112,7 @@ func (e *evaluation) debounce() time.Time {
 func (e *evaluation) start(inputs []string, what string) *rollout.Start {
 	w := e.Workload
 	record := e.record
-	record.Digests, record.Rebaselined = maps.Clone(record.Digests), 0
+	record.Digests, record.Rebaselined, record.Doubt = maps.Clone(record.Digests), 0, nil
 	for _, c := range e.due {
 		record.Digests[c.name()] = c.current
 		if c.part == partSelected && c.source == nil {
@@ -99,10 +130,14 @@ func (e *evaluation) start(inputs []string, what string) *rollout.Start {
 		replaces = union(w.Lingering, []string{w.Template})
 	}
 	record.Rollout = e.begin(e.dueInputs(), e.evicts(), replaces)
+	if record.Rollout != nil && stamps && w.Custom() {
+		record.Rollout.Stale = rollout.CohortOf(e.Pods().Items)
+	}
 
+	_, changes := e.changeIDs(inputs)
 	start := &rollout.Start{
 		Write:  rollout.Write{Edit: e.edit(record, !e.evicts())},
-		Demand: rollout.Demand{Intent: "restart for " + what, Changes: e.changes(inputs), Mends: e.record.Rollout.progress().Failed()},
+		Demand: rollout.Demand{Intent: "restart for " + what, Changes: changes, Mends: e.record.Rollout.progress().Failed()},
 	}
 	switch {
 	case stamps:
@@ -112,9 +147,37 @@ func (e *evaluation) start(inputs []string, what string) *rollout.Start {
 	}
 	if r := record.Rollout; r == nil || !r.Manual {
 		start.NeedsSlot = r != nil && r.Paced
-		start.Event = &rollout.Event{Reason: v1alpha1.ReasonRestarted, Note: "restarted for " + what}
+		start.Event = &rollout.Event{Reason: v1alpha1.ReasonRestarted, Note: "restarted for " + what, Detail: e.describeEdits()}
 	}
 	return start
+}
+
+// describeEdits names the keys that are known to have changed, and the field managers that wrote them.
+func (e *evaluation) describeEdits() string {
+	var keys, managers []string
+	for _, c := range e.due {
+		if c.source == nil {
+			continue
+		}
+		writes := []config.Write{c.source.WriteOf(c.part)}
+		if c.whole() {
+			// A little earlier, since an event is stamped before the view has it.
+			since := e.memo.inSyncAt.Add(-100 * time.Millisecond)
+			writes = slices.DeleteFunc(slices.Clone(c.source.Writes), func(w config.Write) bool { return w.Seen.IsZero() || w.Seen.Before(since) })
+		}
+		for _, write := range writes {
+			if keys = append(keys, write.Key); write.Manager != "" {
+				managers = append(managers, strconv.Quote(write.Manager))
+			}
+		}
+	}
+	switch keys, managers = union(keys, nil), union(managers, nil); {
+	case len(keys) == 0:
+		return ""
+	case len(managers) == 0:
+		return "; keys: " + outcome.Enumerate(keys)
+	}
+	return "; keys: " + outcome.Enumerate(keys) + ", written by " + outcome.Enumerate(managers)
 }
 
 // trigger records the change, and has the writer act on it. A suspended CronJob gets the record alone.

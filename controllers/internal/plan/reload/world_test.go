@@ -75,7 +75,9 @@ func (w *world) set(key, value string) {
 	w.data[name][key] = value
 	next := config.Of(&corev1.ConfigMap{Data: w.data[name], ObjectMeta: metav1.ObjectMeta{
 		Namespace: "shop", Name: name, ResourceVersion: w.nextVersion(),
-		ManagedFields: []metav1.ManagedFieldsEntry{{Time: &metav1.Time{Time: w.now.Truncate(time.Second)}}},
+		ManagedFields: []metav1.ManagedFieldsEntry{
+			{Time: &metav1.Time{Time: w.now.Truncate(time.Second)}, FieldsV1: metav1.NewFieldsV1(`{"f:data":{"f:` + key + `":{}}}`)},
+		},
 	}}, w.now)
 	config.Inherit(w.sources[name], next)
 	w.sources[name] = next
@@ -154,7 +156,9 @@ func (w *world) plan(d *deployment) rollout.Step {
 		pods := &workload.Pods{}
 		for _, p := range d.pods {
 			outdated := d.snapshot.Observed && p.template != d.snapshot.Template
-			pods.Items = append(pods.Items, workload.Pod{Name: "web-1", Created: p.created, Ready: p.ready, Available: p.ready, Outdated: outdated})
+			pods.Items = append(pods.Items, workload.Pod{
+				Name: "web-1", ResourceVersion: d.object.ResourceVersion, Created: p.created, FirstStart: p.created, Ready: p.ready, Available: p.ready, Outdated: outdated,
+			})
 		}
 		return pods
 	}

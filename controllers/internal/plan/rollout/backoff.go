@@ -1,8 +1,8 @@
 package rollout
 
 import (
-	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -51,6 +51,13 @@ func (r RateLimit) Count(b Backoff, now time.Time) Backoff {
 
 // Reverted is the outcome for a change that someone else keeps undoing.
 func Reverted(w *workload.Workload, what, wayOut string) outcome.Outcome {
-	return outcome.Stalled.Becausef(v1alpha1.ReasonReverted, "%s keeps being reverted, and the last field manager to write was %q; %s",
-		what, cmp.Or(w.LastWriter, "unknown"), wayOut)
+	return outcome.Stalled.Because(v1alpha1.ReasonReverted, what+" keeps being reverted"+ByWriter(w)+"; "+wayOut)
+}
+
+// ByWriter names, to follow a verb, the field manager that has undone a change. It is empty unless that is certain.
+func ByWriter(w *workload.Workload) string {
+	if w.Writer == "" {
+		return ""
+	}
+	return " by the field manager " + strconv.Quote(w.Writer)
 }

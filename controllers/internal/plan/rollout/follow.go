@@ -1,9 +1,7 @@
 package rollout
 
 import (
-	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -12,31 +10,10 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
 
-// recheckAvailability is how often pods are checked for having been ready for minReadySeconds, which sends no event.
-const recheckAvailability = 2 * time.Second
-
-// Timer times a rollout. It lives in memory, so a restart of the manager gives a rollout its timeout afresh.
-type Timer struct {
-	started int64
-	best    int32
-	at      time.Time
-}
-
-// Restart forgets the progress so far.
-func (t *Timer) Restart() { *t = Timer{} }
-
-// deadline counts only a new best score as progress, so a pod that flaps makes none.
-func (t *Timer) deadline(p *Progress, score int32, now time.Time, timeout time.Duration) time.Time {
-	if t.at.IsZero() || t.started != p.Started || score > t.best {
-		*t = Timer{started: p.Started, best: score, at: now}
-	}
-	return t.at.Add(timeout)
-}
-
 // Result is where a rollout stands.
 type Result struct {
 	Step
-	// Rollout is what to record: nil once the rollout is complete.
+	// Rollout is what to record, or nil if there is nothing more to follow.
 	Rollout *Progress
 	// Again means that the rollout must be begun anew, now that pods may be evicted.
 	Again bool
@@ -51,20 +28,24 @@ func FailureEvent(stored, progress *Progress, step Step) *Event {
 }
 
 // Follow says where a rollout stands. progress may be nil, and what names the change in messages.
+// The outcome is empty once the rollout is complete.
 func Follow(progress *Progress, what string, view View, limits Limits, timer *Timer) Result {
-	if progress == nil || view.Workload.Idle() {
-		timer.Restart()
+	if progress == nil {
 		return Result{}
 	}
 	f := follower{View: view, limits: limits, timer: timer, what: what}
 	f.Rollout = new(*progress)
-	if progress.Evict {
+	switch w := view.Workload; {
+	case !progress.Unfinished():
+		f.afterwards()
+	case progress.Failed() && w.Desired == 0:
+		f.failed() // A workload that wants no pods has shown nothing about the change.
+	case w.Idle():
+		f.complete()
+	case progress.Evict:
 		f.evictions()
-	} else {
+	default:
 		f.template()
-	}
-	if f.Rollout == nil {
-		timer.Restart()
 	}
 	return f.Result
 }
@@ -80,16 +61,25 @@ type follower struct {
 // template follows a rollout that the workload's own controller carries out.
 func (f *follower) template() {
 	w := f.Workload
-	switch {
-	case w.RolledOut():
-		f.Rollout = nil
-		return
-	case w.Paused:
-		f.park(Paused(f.what))
-		return
-	case w.Partition > 0 && w.RolledOutBut(w.Partition):
+	serving, enough := f.serving(w, f.WatchedPods().Items)
+	done := w.Replaced() && enough
+	if done && w.Total > w.Updated {
 		f.partitioned(int(w.Total - w.Updated))
 		return
+	}
+	c := counts{desired: w.Desired, updated: w.Updated, old: w.Total - w.Updated, serving: serving}
+	switch kept := f.keptPods(done); {
+	case done && len(kept) == 0:
+		f.complete()
+		return
+	case done && !w.Uncounted:
+		f.park(outcome.Stalled.Becausef(v1alpha1.ReasonNotRestarted,
+			"its controller has updated the pods in place, so %d of them, such as %s, do not have %s; set strategy: Evict",
+			len(kept), kept[0].Name, f.what))
+		return
+	case done:
+		c.old = int32(len(kept))
+		c.updated = max(0, w.Total-c.old)
 	}
 	if w.Ordered() && f.Rollout.Since != 0 && w.Observed {
 		pods := f.Pods().Items
@@ -98,151 +88,76 @@ func (f *follower) template() {
 			f.Remove = &Removal{Pod: pods[at], Delete: true}
 		}
 	}
-	score, count := int32(math.MinInt32), "waiting for its controller"
-	if w.Observed {
-		score = w.Updated + w.Available - (w.Total - w.Updated)
-		count = fmt.Sprintf("%d of %d pods updated, %d old, %d available in all", w.Updated, w.Desired, w.Total-w.Updated, w.Available)
-	}
-	f.underWay(v1alpha1.ReasonRolling, score, count)
-}
-
-// evictions replaces the pods one at a time, each when all that replaced others are available.
-func (f *follower) evictions() {
-	// Which pods are stale is recorded before any is touched.
-	recorded := f.Rollout.Stale != nil
-	if !recorded {
-		f.Rollout.Stale = cohortOf(f.Pods().Items)
-	}
-	c := f.countPods()
-	w := f.Workload
-	switch {
-	case len(c.stale) == 0 && c.settled && c.spared > 0:
-		f.partitioned(c.spared)
-	case len(c.stale) == 0 && (c.settled || f.Rollout.Manual && c.spared == 0 && w.Healthy()):
-		f.Rollout = nil
-	case w.Paused:
-		f.park(Paused(f.what))
-	case len(c.stale) > 0 && w.Mode == workload.OnDelete && (f.Rollout.Manual || !f.limits.EvictOnDelete):
-		f.Again = f.limits.EvictOnDelete
-		f.park(outcome.Stalled.Becausef(v1alpha1.ReasonOnDelete,
-			"its update strategy is OnDelete, and %d pods, such as %s, do not have %s; delete them, or set rollout.onDelete: Evict",
-			len(c.stale), c.stale[0].Name, f.what))
-	default:
-		if recorded {
-			f.Remove = f.nextRemoval(c)
-		}
-		score := int32(c.available - 2*len(c.stale)) //nolint:gosec // Pod counts are far from overflowing.
-		f.underWay(v1alpha1.ReasonEvicting, score, fmt.Sprintf("%d of %d pods still to replace", len(c.stale), w.Desired))
-		if w.MinReady > 0 {
-			f.Recheck(f.Now.Add(recheckAvailability))
-		}
-	}
-}
-
-// podCount sorts the pods of a rollout by eviction.
-type podCount struct {
-	stale             []workload.Pod
-	spared, available int
-	leaving           bool
-	// settled means that no pod is missing, leaving, or new and not yet available.
-	settled bool
-}
-
-func (f *follower) countPods() podCount {
-	var c podCount
-	starting, present := false, 0
-	for _, pod := range f.Pods().Items {
-		if pod.Terminating {
-			c.leaving = true
-			continue
-		}
-		present++
-		if pod.Available {
-			c.available++
-		}
-		switch old := f.Rollout.Stale.has(pod); {
-		case !old:
-			starting = starting || !pod.Available
-		case f.Rollout.Spared.has(pod):
-		case pod.Spared:
-			c.spared++
-		default:
-			c.stale = append(c.stale, pod)
-		}
-	}
-	c.settled = !c.leaving && !starting && present >= int(f.Workload.Desired)
-	return c
-}
-
-// nextRemoval prefers a pod that is not serving anyway, which may be what the others wait for.
-func (f *follower) nextRemoval(c podCount) *Removal {
-	if len(c.stale) == 0 || c.leaving {
-		return nil
-	}
-	for _, pod := range c.stale {
-		if stuck := f.Rollout.stuck(f.Workload, pod); stuck || !pod.Ready && c.settled {
-			return &Removal{Pod: pod, Delete: stuck}
-		}
-	}
-	if !c.settled {
-		return nil
-	}
-	return &Removal{Pod: c.stale[0]}
-}
-
-// underWay reports a rollout that is neither complete nor parked, and decides when it has failed.
-func (f *follower) underWay(reason string, score int32, count string) {
-	w := f.Workload
-	deadline := f.timer.deadline(f.Rollout, score, f.Now, f.limits.Timeout)
-	switch {
-	case f.Rollout.Failure != "":
-	case w.Observed && w.Failure != "":
-		f.Rollout.Failure = "its pods cannot be created: " + w.Failure
-	case f.Now.Before(deadline):
-		f.Outcome = outcome.Reconciling.Because(reason, "rolling out "+f.what+": "+count+f.crash())
-		f.HoldsSlot = f.Rollout.Paced
-		f.Recheck(deadline)
+	if !w.Observed {
+		f.underWay(v1alpha1.ReasonRolling, nil, "waiting for its controller")
 		return
-	default:
-		f.Rollout.Failure = fmt.Sprintf("no progress for %s (%s%s)", f.limits.Timeout, count, f.trouble())
 	}
-	if f.Rollout.Paced {
-		f.Outcome = outcome.Stalled.Because(v1alpha1.ReasonRolloutFailed,
-			"the rollout of "+f.what+" failed: "+f.Rollout.Failure+"; fix the change or the workload")
-	} else {
-		f.Outcome = outcome.Noted.Because(v1alpha1.ReasonAlreadyUnhealthy,
-			"it was given "+f.what+", but was unhealthy before and still is: "+f.Rollout.Failure)
-	}
+	f.underWay(v1alpha1.ReasonRolling, &c, fmt.Sprintf("%d of %d pods updated, %d old, %d available in all", c.updated, w.Desired, c.old, w.Available))
 }
 
-// trouble names the newest pod that is not ready, to follow a count in a message.
-func (f *follower) trouble() string {
-	for _, pod := range slices.Backward(f.WatchedPods().Items) {
-		if !pod.Ready && !pod.Terminating {
-			return "; pod " + pod.Name + " is " + cmp.Or(pod.Trouble, "not ready")
+// serving counts the pods that serve, and says whether they are enough for the rollout to be complete.
+func (f *follower) serving(w *workload.Workload, pods []workload.Pod) (count int32, enough bool) {
+	serving := w.Serving(pods, time.Duration(f.Rollout.StableSeconds)*time.Second, f.Now)
+	if !serving.RecheckAt.IsZero() {
+		f.Recheck(serving.RecheckAt)
+	}
+	return serving.Count, serving.Count >= f.Rollout.wanted(w)
+}
+
+// keptPods returns the pods that a custom kind's controller has left running, though its status says that it is done.
+func (f *follower) keptPods(done bool) []workload.Pod {
+	kept := func(pods *workload.Pods) []workload.Pod {
+		return slices.DeleteFunc(slices.Clone(pods.Items), func(pod workload.Pod) bool { return pod.Terminating || !f.Rollout.Stale.has(pod) })
+	}
+	if !done || f.Rollout.Stale == nil || len(kept(f.WatchedPods())) == 0 {
+		return nil
+	}
+	return kept(f.Pods())
+}
+
+// complete ends the rollout. One that can fail stays on record, in case it fails late.
+func (f *follower) complete() {
+	p := f.Rollout
+	f.timer.Restart()
+	if f.Result = (Result{}); p.Paced && f.limits.MaxRestarts > 0 {
+		f.Rollout = &Progress{
+			Started: p.Started, Paced: true, Available: p.Available, Down: p.Down, Evict: p.Evict, Stale: p.Stale,
+			Completed: f.Now.Unix(), CompletedOn: f.Workload.Template,
 		}
 	}
-	return ""
 }
 
-// crash names a container that has restarted in a pod of this rollout, to follow a count in a message.
-func (f *follower) crash() string {
-	for _, pod := range f.WatchedPods().Items {
-		if c := pod.Crash; c != nil && !pod.Outdated && !pod.Terminating && pod.Created.Unix() >= f.Rollout.Started {
-			return fmt.Sprintf("; container %s of pod %s exited with code %d (restarts: %d)", c.Container, pod.Name, c.ExitCode, c.Restarts)
-		}
+// afterwards watches the pods of a completed rollout.
+func (f *follower) afterwards() {
+	if !f.Rollout.watched(f.Workload, f.Now) {
+		return
 	}
-	return ""
+	pods := f.WatchedPods().Items
+	crashed := f.worstCrash(pods)
+	if crashed == nil {
+		return
+	}
+	if _, enough := f.serving(f.Workload, pods); enough {
+		return // No more pods are down than were before the change.
+	}
+	if f.failForCrashes(crashed) {
+		f.Rollout.Completed, f.Rollout.CompletedOn = 0, ""
+		f.failed()
+		return
+	}
+	// It takes a slot again, so that the change goes no further while it is in doubt.
+	f.Outcome, f.HoldsSlot = outcome.Reconciling.Because(v1alpha1.ReasonRolling, "after "+f.what+", "+describeCrash(crashed)), true
+	f.Recheck(f.Rollout.watchedUntil())
 }
 
-// park reports a rollout that its owner holds. It takes no slot, and its time does not run.
+// park reports a rollout that its owner holds. Its time does not run.
 func (f *follower) park(why outcome.Outcome) {
 	f.Outcome = why
 	f.timer.Restart()
 }
 
 func (f *follower) partitioned(pods int) {
-	f.Rollout.Failure = ""
+	f.Rollout.Failure, f.Rollout.StableSeconds = "", 0
 	f.park(outcome.Noted.Becausef(v1alpha1.ReasonPartitioned,
 		"%d pods below its partition do not have %s; lower the partition to go on", pods, f.what))
 }
@@ -251,4 +166,16 @@ func (f *follower) partitioned(pods int) {
 func Paused(what string) outcome.Outcome {
 	return outcome.Stalled.Because(v1alpha1.ReasonPaused,
 		"it is paused, so its pods do not get "+what+"; resume it with kubectl rollout resume")
+}
+
+// Settled is the outcome for a workload that has a change, and no rollout to follow. has completes "its pods have".
+func Settled(w *workload.Workload, reason, has string) outcome.Outcome {
+	switch {
+	case w.Idle():
+		return outcome.Done.Because(reason, "it has no pods; its next ones get "+has)
+	case !w.FullyAvailable():
+		// With no counts, so that status is not written for each pod that comes and goes.
+		return outcome.Noted.Because(v1alpha1.ReasonUnavailable, "it has "+has+", but fewer available pods than it wants")
+	}
+	return outcome.Done.Because(reason, "its pods have "+has)
 }

@@ -14,56 +14,56 @@ type Candidate struct {
 	Ref outcome.Ref
 	// Rank is the place of its target in the policy.
 	Rank int
-	// HoldsSlot and Broken are as in Step.
+	// HoldsSlot and Group are as in Step.
 	HoldsSlot bool
-	Broken    []string
+	Group     string
 	// Demand is nil unless a rollout waits to start.
 	Demand *Demand
 	// Wait is set by Pace if that rollout may not start yet.
 	Wait *outcome.Outcome
 }
 
-// Pace decides which starts may go now, and returns them in order. The others get a Wait.
-// It keeps no state: slots and halts are read from the candidates, and so from the workloads' records.
-func Pace(candidates []*Candidate, limits Limits) []*Candidate {
+// Halts has, by the ID of each change that has failed, the workload that it failed on.
+type Halts map[string]outcome.Ref
+
+// Pace decides which starts may go now, and returns them in order. The others get a Wait. It keeps no state.
+func Pace(candidates []*Candidate, halts Halts, limits Limits) []*Candidate {
 	var waiting []*Candidate
-	taken := 0
-	broken := map[string]*Candidate{}
+	taken, inFlight := 0, map[string]int{}
 	for _, c := range candidates {
-		c.Wait = nil
-		if c.HoldsSlot {
+		if c.Wait = nil; c.HoldsSlot {
 			taken++
+			inFlight[c.Group]++
 		}
 		if c.Demand != nil {
 			waiting = append(waiting, c)
 		}
-		for _, change := range c.Broken {
-			if first := broken[change]; limits.OnFailure != v1alpha1.FailureContinue && (first == nil || inOrder(c, first) < 0) {
-				broken[change] = c
-			}
-		}
 	}
-	waiting = AllotClaims(waiting)
+	if limits.OnFailure == v1alpha1.FailureContinue {
+		halts = nil
+	}
+	waiting = slices.DeleteFunc(AllotClaims(waiting), halts.hold)
 
-	var admitted []*Candidate
+	// A free slot goes to the group that has the fewest in flight, counting those that go before in this round.
+	turn := make(map[*Candidate]int, len(waiting))
 	for _, c := range waiting {
-		start := c.Demand
-		needsSlot := start.NeedsSlot && !c.HoldsSlot
-		switch failed := haltedBy(c, broken); {
-		case failed != nil:
-			c.Wait = new(outcome.Held.Because(v1alpha1.ReasonHalted,
-				"will not "+start.Intent+" while that has failed on "+nameFrom(c.Ref, failed.Ref)+"; fix the change or that workload"))
-		case needsSlot && limits.MaxConcurrent > 0 && taken >= limits.MaxConcurrent:
-			c.Wait = new(outcome.Reconciling.Because(v1alpha1.ReasonWaitingForSlot, "waiting for a free slot to "+start.Intent))
-		default:
-			admitted = append(admitted, c)
-			if needsSlot {
-				taken++
-			}
+		if turn[c] = inFlight[c.Group]; c.needsSlot() {
+			inFlight[c.Group]++
 		}
 	}
-	return admitted
+	slices.SortStableFunc(waiting, func(a, b *Candidate) int { return cmp.Or(urgency(b)-urgency(a), turn[a]-turn[b]) })
+
+	return slices.DeleteFunc(waiting, func(c *Candidate) bool {
+		if c.needsSlot() && limits.MaxConcurrent > 0 && taken >= limits.MaxConcurrent {
+			c.Wait = new(outcome.Reconciling.Because(v1alpha1.ReasonWaitingForSlot, "waiting for a free slot to "+c.Demand.Intent))
+		} else if c.needsSlot() {
+			taken++
+		}
+		return c.Wait != nil
+	})
 }
+
+func (c *Candidate) needsSlot() bool { return c.Demand.NeedsSlot && !c.HoldsSlot }
 
 // AllotClaims gives each ReadWriteOncePod claim to the first of the candidates that demand it, and the others a Wait.
 // It returns those that got none, in the order in which they start. All candidates must have a Demand.
@@ -95,22 +95,15 @@ func urgency(c *Candidate) int {
 	return 0
 }
 
-// haltedBy never holds a workload that has failed itself: a new change can only help it.
-func haltedBy(c *Candidate, broken map[string]*Candidate) *Candidate {
-	if c.Demand.Mends {
-		return nil
-	}
+// hold gives a candidate a Wait if it is halted, and reports whether it is. A workload that has failed itself never
+// is: a new change can only help it, and a second try shows whether the failure was the change's.
+func (h Halts) hold(c *Candidate) bool {
 	for _, change := range c.Demand.Changes {
-		if failed := broken[change]; failed != nil {
-			return failed
+		if failed, halted := h[change]; halted && !c.Demand.Mends && failed != c.Ref {
+			c.Wait = new(outcome.Held.Because(v1alpha1.ReasonHalted, "will not "+c.Demand.Intent+" while that has failed on "+
+				failed.From(c.Ref.Namespace)+"; fix the change or that workload, or set rollout.onFailure: Continue"))
+			return true
 		}
 	}
-	return nil
-}
-
-func nameFrom(here, there outcome.Ref) string {
-	if here.Namespace == there.Namespace {
-		return there.String()
-	}
-	return there.String() + " in " + there.Namespace
+	return false
 }

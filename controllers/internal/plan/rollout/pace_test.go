@@ -20,7 +20,11 @@ func TestPace(t *testing.T) {
 	mounts := func(claim string) rollout.Candidate {
 		return rollout.Candidate{Demand: &rollout.Demand{ExclusiveClaims: []refs.Object{{Kind: refs.Claim, Name: claim}}}}
 	}
-	rolling, failed := rollout.Candidate{HoldsSlot: true}, rollout.Candidate{Broken: []string{"x"}}
+	rolling, halts := rollout.Candidate{HoldsSlot: true}, rollout.Halts{"bad": {Name: "failed"}}
+	in := func(group string, c rollout.Candidate) rollout.Candidate {
+		c.Group = group
+		return c
+	}
 	for name, test := range map[string]struct {
 		limits rollout.Limits
 		steps  steps
@@ -39,13 +43,19 @@ func TestPace(t *testing.T) {
 		},
 		"the unhealthy need no slot": {rollout.Limits{MaxConcurrent: 1}, steps{"a": rolling, "b": {Demand: &rollout.Demand{}}}, []string{"b"}, nil},
 		"a failure halts its own change only": {
-			rollout.Limits{MaxConcurrent: 1}, steps{"a": failed, "b": wants("x"), "c": wants("y")},
+			rollout.Limits{MaxConcurrent: 1}, steps{"b": wants("bad"), "c": wants("y")},
 			[]string{"c"}, map[string]string{"b": "Halted"},
 		},
-		"or none": {rollout.Limits{OnFailure: v1alpha1.FailureContinue}, steps{"a": failed, "b": wants("x")}, []string{"b"}, nil},
+		"or none": {rollout.Limits{OnFailure: v1alpha1.FailureContinue}, steps{"b": wants("bad")}, []string{"b"}, nil},
 		"an exclusive claim goes to the first": {
 			rollout.Limits{}, steps{"a": mounts("x"), "b": mounts("y"), "first": mounts("x")},
 			[]string{"first", "b"}, map[string]string{"a": "AccessModeConflict"},
+		},
+		"nor the workload that it failed on": {rollout.Limits{}, steps{"failed": wants("bad")}, []string{"failed"}, nil},
+		"a free slot goes to the change with the fewest in flight": {
+			rollout.Limits{MaxConcurrent: 4},
+			steps{"a": in("big", rolling), "b": in("big", wants("x")), "c": in("big", wants("x")), "y": in("small", wants("y")), "z": in("small", wants("y"))},
+			[]string{"y", "b", "z"}, map[string]string{"c": "WaitingForSlot"},
 		},
 		"a fix goes first": {
 			rollout.Limits{MaxConcurrent: 1}, steps{"first": wants("x"), "z": {Demand: &rollout.Demand{NeedsSlot: true, Mends: true}}},
@@ -63,7 +73,7 @@ func TestPace(t *testing.T) {
 				candidates = append(candidates, &c)
 			}
 			var started []string
-			for _, c := range rollout.Pace(candidates, test.limits) {
+			for _, c := range rollout.Pace(candidates, halts, test.limits) {
 				started = append(started, c.Ref.Name)
 			}
 			g.Expect(started).To(Equal(test.start))

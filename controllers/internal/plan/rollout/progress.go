@@ -1,63 +1,122 @@
 package rollout
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
 
 // MaxRecordBytes is the size that each of the records on a workload keeps under.
 const MaxRecordBytes = 16_000
 
-// Progress is what is stored of a rollout that has begun and not ended. The write that begins the rollout also puts
-// this in the workload's record, so no crash can lose a slot or a halt.
+const (
+	// lateFailureWindow is how long after a rollout has completed a crash loop of its pods still makes it fail.
+	lateFailureWindow = 5 * time.Minute
+	// clockSkew allows for an API server whose clock is behind the manager's.
+	clockSkew = 5 * time.Second
+)
+
+// Progress is what is stored of a workload's latest rollout. The write that begins the rollout also puts this in the
+// workload's record, so no crash can lose a slot.
 type Progress struct {
 	// Started is in Unix seconds.
 	Started int64 `json:"started"`
 	// Since is when the earliest of the unfinished rollouts that this one supersedes started.
 	Since int64 `json:"since,omitempty"`
-	// Paced means that the rollout takes a slot and can fail, since the workload was healthy before it.
+	// Paced means that the rollout takes a slot and can fail, since the workload had available pods before it.
 	Paced bool `json:"paced,omitempty"`
+	// Available is how many it had, and Down is how many more it wanted. A paced rollout with neither had them all.
+	Available int32 `json:"available,omitempty"`
+	Down      int32 `json:"down,omitempty"`
 	// Failure says why the rollout failed. A failed rollout is still followed, in case it recovers.
 	Failure string `json:"failure,omitempty"`
+	// StableSeconds is how long pods must have been ready to count as a recovery. Each new pod of a change that crashes
+	// after a while is ready at first.
+	StableSeconds int32 `json:"stableSeconds,omitempty"`
+	// Completed is when the rollout did, in Unix seconds, and CompletedOn identifies the pod template at that time.
+	Completed   int64  `json:"completed,omitempty"`
+	CompletedOn string `json:"completedOn,omitempty"`
 
 	// Evict means that no controller replaces the pods. Manual means that Upkeep may not evict them either.
 	Evict  bool `json:"evict,omitempty"`
 	Manual bool `json:"manual,omitempty"`
-	// Stale are the pods to evict, except those in Spared. It is nil until the pods have been read.
+	// Stale are the pods that have to go, except those in Spared. For an eviction, it is nil until the pods have been
+	// read. Otherwise it is set only for a custom kind, whose controller may update a pod without replacing it.
 	Stale  *Cohort `json:"stale,omitempty"`
 	Spared *Cohort `json:"spared,omitempty"`
 }
 
-// Begin returns the rollout for a change that is about to be written, or nil if
-// there are no pods to follow. previous is the unfinished rollout, if any.
-func Begin(w *workload.Workload, previous *Progress, limits Limits, evict bool, now time.Time) *Progress {
+// Begin returns the rollout for a change that is about to be written, or nil if there are no pods to follow. previous is
+// the rollout on record, if any. availableBefore is for a change that pods can pick up by themselves: it is how many
+// were available before it was made, or zero.
+func Begin(view View, previous *Progress, limits Limits, evict bool, availableBefore int32) *Progress {
+	w := view.Workload
 	if w.Idle() {
 		return nil
 	}
 	p := &Progress{
-		Started: now.Unix(),
-		Evict:   evict || w.Mode != workload.Rolls,
-		Manual:  w.Mode == workload.OnDelete && !limits.EvictOnDelete,
+		Started:   view.Now.Unix(),
+		Evict:     evict || w.Mode != workload.Rolls,
+		Manual:    w.Mode == workload.OnDelete && !limits.EvictOnDelete,
+		Available: cmp.Or(w.Serving(view.WatchedPods().Items, 0, view.Now).Count, availableBefore),
 	}
-	// A workload that our last change made unhealthy still needs a slot for the next.
-	p.Paced = !p.Manual && (w.Healthy() || previous != nil && previous.Paced)
-	if previous != nil {
-		if p.Since = previous.Since; p.Since == 0 {
-			p.Since = previous.Started
-		}
+	if previous.Unfinished() {
+		p.Since = cmp.Or(previous.Since, previous.Started)
 	}
+	// Pods that our last change has taken down are no reason to expect less of the next.
+	if previous != nil && previous.Paced && (previous.Unfinished() || p.Available == 0 && previous.watched(w, view.Now)) {
+		p.Available = max(p.Available, previous.wanted(w))
+	}
+	p.Available = min(p.Available, w.Desired)
+	p.Paced, p.Down = !p.Manual && p.Available > 0, w.Desired-p.Available
 	return p
+}
+
+// wanted is how many pods have to serve for the rollout to be complete: as many as before, or as are now wanted.
+func (p *Progress) wanted(w *workload.Workload) int32 {
+	if p.Available == 0 && p.Down == 0 {
+		return w.Desired
+	}
+	return min(max(p.Available, 1), w.Desired)
+}
+
+// Unfinished reports whether there is a rollout, and it has not completed. p may be nil.
+func (p *Progress) Unfinished() bool { return p != nil && p.Completed == 0 }
+
+// watched reports whether a completed rollout may still fail. Once someone has changed the template, crashes are not its doing.
+func (p *Progress) watched(w *workload.Workload, now time.Time) bool {
+	return now.Before(p.watchedUntil()) && w.Template == p.CompletedOn
+}
+
+func (p *Progress) watchedUntil() time.Time { return time.Unix(p.Completed, 0).Add(lateFailureWindow) }
+
+// Blame is the failure of a change on a workload, as a policy's status keeps it.
+func (p *Progress) Blame(w *workload.Workload, id, input string) v1alpha1.FailedChange {
+	failed := v1alpha1.FailedChange{ID: id, Input: input, Workload: v1alpha1.WorkloadReference(w.Ref()), Available: w.Desired}
+	if p != nil {
+		failed.Available, failed.StableSeconds = cmp.Or(p.Available, w.Desired), p.StableSeconds
+	}
+	return failed
+}
+
+// made reports whether a pod is one of the rollout's own.
+func (p *Progress) made(pod workload.Pod) bool {
+	if p.Stale != nil || p.Evict {
+		return p.Stale != nil && !p.Stale.has(pod)
+	}
+	return !pod.Outdated && pod.Created.Add(clockSkew).Unix() >= p.Started
 }
 
 // Failed reports whether the rollout counts as a failure. It may be nil.
 func (p *Progress) Failed() bool { return p != nil && p.Paced && p.Failure != "" }
 
 // TakesSlot reports whether the rollout counts towards maxConcurrent. It may be nil.
-func (p *Progress) TakesSlot() bool { return p != nil && p.Paced && p.Failure == "" }
+func (p *Progress) TakesSlot() bool { return p.Unfinished() && p.Paced && p.Failure == "" }
 
 // Cohort is the pods that existed at one moment. Creation times count whole seconds, so it is all the pods created
 // before the second Before, and those created during it that Also lists.
@@ -66,7 +125,8 @@ type Cohort struct {
 	Also   []types.UID `json:"also,omitempty"`
 }
 
-func cohortOf(pods []workload.Pod) *Cohort {
+// CohortOf returns the cohort of some pods.
+func CohortOf(pods []workload.Pod) *Cohort {
 	c := &Cohort{}
 	for _, pod := range pods {
 		c.Before = max(c.Before, pod.Created.Unix())

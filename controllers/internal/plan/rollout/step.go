@@ -3,6 +3,8 @@
 package rollout
 
 import (
+	"cmp"
+	"fmt"
 	"time"
 
 	"k8s.io/utils/ptr"
@@ -18,15 +20,21 @@ type Limits struct {
 	// MaxConcurrent is the number of slots. Zero is no limit.
 	MaxConcurrent int
 	Timeout       time.Duration
+	// MaxRestarts is zero if restarts never make a rollout fail.
+	MaxRestarts   int32
 	OnFailure     v1alpha1.FailureAction
 	EvictOnDelete bool
 }
+
+// DefaultMaxRestarts is that of a policy that states none.
+const DefaultMaxRestarts = 3
 
 // LimitsOf fills in the defaults that the CRDs state.
 func LimitsOf(pacing v1alpha1.Pacing, onFailure v1alpha1.FailureAction) Limits {
 	return Limits{
 		MaxConcurrent: int(ptr.Deref(pacing.MaxConcurrent, 5)),
 		Timeout:       pacing.Timeout.Or(10 * time.Minute),
+		MaxRestarts:   ptr.Deref(pacing.MaxRestarts, DefaultMaxRestarts),
 		OnFailure:     onFailure,
 		EvictOnDelete: pacing.OnDelete == v1alpha1.OnDeleteEvict,
 	}
@@ -60,22 +68,39 @@ type Step struct {
 
 	// HoldsSlot means that a rollout of this policy is under way.
 	HoldsSlot bool
-	// Broken are the changes that failed here, which halt those who wait for them.
-	Broken []string
+	// Group is the same for workloads that have, or wait for, the same edit. Slots are shared out evenly among groups.
+	Group string
+	// Failed are the changes that have failed here, and Pending has the IDs of those that it still has to get.
+	Failed  []v1alpha1.FailedChange
+	Pending []string
+	// OptedOut means that the workload is another policy's concern now.
+	OptedOut bool
 }
 
 // Write is an edit, and the Event that tells of it if it is more than bookkeeping.
 type Write struct {
 	workload.Edit
 	Event *Event
-	// Verify, if set, has the API server try the edit in a dry run first, and judges what would be stored.
-	Verify func(stored *workload.Workload) error
+	// Verify, if set, has the API server try the edit in a dry run first, and judges the result.
+	Verify func(DryRun) error
+}
+
+// DryRun is what the API server has said to an edit.
+type DryRun struct {
+	// Stored is the workload as it would be.
+	Stored *workload.Workload
+	// PodSecurityWarning means that Pod Security admission warned. It does so for any violation, old or new, at the
+	// namespace's warn level. NamespaceLabels say what it enforces, and are nil if they cannot be read.
+	PodSecurityWarning bool
+	NamespaceLabels    map[string]string
 }
 
 // Event tells of an action.
 type Event struct {
 	Reason, Note string
-	Warning      bool
+	// Detail follows the note in the Event on the workload.
+	Detail  string
+	Warning bool
 }
 
 // Start is a rollout that has not begun: the write that begins it, and what pacing needs to know.
@@ -101,6 +126,18 @@ type Demand struct {
 type Removal struct {
 	Pod    workload.Pod
 	Delete bool
+}
+
+// BudgetsError means that a pod can never be evicted, since it is under several disruption budgets.
+type BudgetsError struct {
+	Pod string
+	// Budgets is empty if they cannot be listed.
+	Budgets []string
+}
+
+func (e *BudgetsError) Error() string {
+	return fmt.Sprintf("pod %s is under more than one disruption budget, so Kubernetes refuses to evict it; have only one of %s select it",
+		e.Pod, cmp.Or(outcome.Enumerate(e.Budgets), "them"))
 }
 
 // Event tells of the removal.

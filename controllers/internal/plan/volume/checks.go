@@ -63,13 +63,20 @@ func (s Set) uses(storage *workload.Storage) []refs.Use {
 	return uses
 }
 
-func (p *Planner) missingSource(w *workload.Workload, uses []refs.Use) *outcome.Outcome {
-	lacking := config.Lacking(p.Catalog, w.Namespace, uses)
-	if len(lacking) == 0 {
-		return nil
+func (p *Planner) missingSource(w *workload.Workload, set Set, storage *workload.Storage) *outcome.Outcome {
+	if lacking := config.Lacking(p.Catalog, w.Namespace, set.uses(storage)); len(lacking) > 0 {
+		return new(outcome.Reconciling.Becausef(v1alpha1.ReasonSourceMissing,
+			"%s, so new pods could not start; the volumes are added once it is there", outcome.Enumerate(lacking)))
 	}
-	return new(outcome.Reconciling.Becausef(v1alpha1.ReasonSourceMissing,
-		"%s, so new pods could not start; the volumes are added once it is there", outcome.Enumerate(lacking)))
+	exists := func(use refs.Use) bool { return len(p.Catalog.Source(w.Namespace, use.Object).Select(use.Key)) > 0 }
+	for _, mount := range set.Mounts {
+		if keys, known := refs.BehindSubPath(storage.Volume(mount.Name), mount.VolumeMount); known && !slices.ContainsFunc(keys, exists) {
+			return new(outcome.Reconciling.Becausef(v1alpha1.ReasonSourceMissing,
+				"the subPath %q names no key or item of volume %s, so pods would get an empty directory at %s; "+
+					"the volumes are added once it is there", mount.SubPath, mount.Name, mount.MountPath))
+		}
+	}
+	return nil
 }
 
 // accessModes finds a claim that the workload's pods would wait on for ever.
@@ -82,13 +89,12 @@ func (p *Planner) accessModes(w *workload.Workload, set Set) (problem *outcome.O
 		}
 		object := refs.Object{Kind: refs.Claim, Name: volume.PersistentVolumeClaim.ClaimName}
 		claim := p.Catalog.Source(w.Namespace, object)
-		allows := func(mode corev1.PersistentVolumeAccessMode) bool { return slices.Contains(claim.AccessModes, mode) }
 		conflict := func(format string, args ...any) *outcome.Outcome {
 			return new(outcome.Stalled.Because(v1alpha1.ReasonAccessModeConflict, object.String()+" "+fmt.Sprintf(format, args...)))
 		}
 		switch {
-		case claim == nil || allows(corev1.ReadWriteMany) || allows(corev1.ReadOnlyMany):
-		case allows(corev1.ReadWriteOncePod):
+		case claim == nil || claim.Shareable():
+		case claim.Exclusive():
 			if crowd != "" {
 				return conflict("is ReadWriteOncePod, and %s; %s", crowd, wayOut), ""
 			}
@@ -112,7 +118,7 @@ func (p *Planner) exclusiveClaims(w *workload.Workload, set Set) (claims []refs.
 			continue
 		}
 		object := refs.Object{Kind: refs.Claim, Name: volume.PersistentVolumeClaim.ClaimName}
-		if claim := p.Catalog.Source(w.Namespace, object); claim != nil && slices.Contains(claim.AccessModes, corev1.ReadWriteOncePod) {
+		if claim := p.Catalog.Source(w.Namespace, object); claim != nil && claim.Exclusive() {
 			claims = append(claims, object)
 		}
 	}

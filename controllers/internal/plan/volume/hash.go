@@ -4,9 +4,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
 
 // Two hashes of a patch's spec are stored in workloads' records: one says which change a rollout delivers, and one
@@ -28,6 +30,7 @@ type rolloutV1 struct {
 	Timeout       *v1alpha1.Duration      `json:"timeout,omitempty"`
 	OnDelete      v1alpha1.OnDeleteAction `json:"onDelete,omitempty"`
 	OnFailure     v1alpha1.FailureAction  `json:"onFailure,omitempty"`
+	MaxRestarts   *int32                  `json:"maxRestarts,omitempty"`
 }
 
 // changeHash identifies a spec's volumes and mounts.
@@ -38,9 +41,12 @@ func changeHash(spec *v1alpha1.VolumePatchSpec) string {
 // specHash identifies a whole spec, but for suspend and dryRun.
 func specHash(spec *v1alpha1.VolumePatchSpec) string {
 	pacing := spec.Rollout
+	if ptr.Equal(pacing.MaxRestarts, new(int32(rollout.DefaultMaxRestarts))) {
+		pacing.MaxRestarts = nil
+	}
 	return workload.Hash(specV1{
 		Targets: spec.Targets, Volumes: spec.Volumes, Mounts: spec.Mounts, DeletionPolicy: spec.DeletionPolicy,
-		Rollout: rolloutV1{pacing.MaxConcurrent, pacing.Timeout, pacing.OnDelete, pacing.OnFailure},
+		Rollout: rolloutV1{pacing.MaxConcurrent, pacing.Timeout, pacing.OnDelete, pacing.OnFailure, pacing.MaxRestarts},
 	})
 }
 

@@ -73,6 +73,14 @@ func (p *Planner) Watches(_ *workload.Workload, src *config.Source) bool {
 	return slices.ContainsFunc(p.uses, func(use refs.Use) bool { return use.Object == src.Object })
 }
 
+// Halted returns the IDs that a failure halts, or nil if the spec that failed has been replaced.
+func (p *Planner) Halted(failed v1alpha1.FailedChange) []string {
+	if sameHash(failed.ID, p.change) || sameHash(failed.ID, p.revision) {
+		return []string{p.revision}
+	}
+	return nil
+}
+
 // Memo is what the planner remembers of a workload between evaluations. Losing it is safe.
 type Memo struct {
 	// had identifies the set that the workload last had in full.
@@ -129,8 +137,11 @@ func (e *evaluation) follow() {
 	e.step, e.again, e.entry.Rollout = result.Step, result.Again, nil
 	if result.Rollout != nil {
 		r.Progress, e.entry.Rollout = *result.Rollout, &r
+		if !r.Unfinished() {
+			r.Template, r.Previous = "", nil // A late failure rolls nothing back.
+		}
 		if r.Failed() && sameHash(r.Change, e.change) {
-			e.step.Broken = []string{e.change}
+			e.step.Failed = []v1alpha1.FailedChange{r.Blame(e.Workload, e.change, "")}
 		}
 	}
 }
@@ -181,12 +192,12 @@ func (e *evaluation) settle(m *merger) {
 	if !e.wanted {
 		// A deletion does not wait for what needs a person.
 		if !worthFollowing(e.Workload, entry.Rollout) || e.deleting && e.step.State != outcome.Reconciling {
-			e.step = rollout.Step{Outcome: outcome.Done.Because(v1alpha1.ReasonApplied, "the volumes are off")}
+			e.step = rollout.Step{Outcome: outcome.Done.Because(v1alpha1.ReasonApplied, "the volumes are off its pod template")}
 			e.keep(nil)
 			return
 		}
 	} else if e.step.Reason == "" {
-		e.step.Outcome = outcome.Done.Because(v1alpha1.ReasonApplied, "its pods have the volumes")
+		e.step.Outcome = rollout.Settled(e.Workload, v1alpha1.ReasonApplied, "the volumes")
 		if e.Workload.Mode == workload.NextRun {
 			e.step.Message = "its next run gets the volumes"
 		}
@@ -199,7 +210,7 @@ func (e *evaluation) settle(m *merger) {
 
 // worthFollowing reports whether the rollout of a removal takes a slot or may need our help.
 func worthFollowing(w *workload.Workload, r *Rollout) bool {
-	return r != nil && w.Total > 0 && (r.Paced || r.Evict || w.Ordered() && r.Since != 0)
+	return r.progress().Unfinished() && w.Total > 0 && (r.Paced || r.Evict || w.Ordered() && r.Since != 0)
 }
 
 // keep has the record written with this entry, or with nil without one, if the workload's differs.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -207,19 +208,29 @@ const (
 	goldenRolledBack = `{"v":1,"patches":{"ca":{"earlier":{"volumes":[{"name":"ca","configMap":{"name":"ca"}}],"mounts":[{"container":"main","name":"ca","readOnly":true,"mountPath":"/ca"}]},"rollout":{"started":1000003600,"since":1000000000,"paced":true},"rolledBack":{"spec":"frE96epw5aZ7","cause":"no progress for 10m0s (1 of 1 pods updated, 1 old, 1 available in all)"}}}}`
 )
 
-func TestRecordIsWrittenAndReadAsReleased(t *testing.T) {
-	c := newCluster(NewWithT(t), corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}}, 1)
+// Version 1 has since gained fields. One that is absent means what it did before it was added.
+var withCounts = strings.NewReplacer(`"paced":true`, `"paced":true,"available":1`)
+
+func caPatch(c *cluster) *v1alpha1.VolumePatch {
 	patch := &v1alpha1.VolumePatch{ObjectMeta: metav1.ObjectMeta{Name: "ca"}}
 	c.Expect(yaml.Unmarshal([]byte("volumes: [{name: ca, configMap: {name: ca}}]\nmounts: [{name: ca, mountPath: /ca, readOnly: true}]"), &patch.Spec)).To(Succeed())
+	return patch
+}
+
+func TestRecordIsWrittenAndReadAsReleased(t *testing.T) {
+	c := newCluster(NewWithT(t), corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}}, 1)
+	patch := caPatch(c)
 	c.step(patch)
-	c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(goldenRolling))
+	c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(withCounts.Replace(goldenRolling)))
+	c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation] = goldenRolling
 
 	c.deployment.Status.Replicas = 2
 	_, wrote := c.step(patch)
 	c.Expect(wrote).To(BeFalse())
 	c.now = c.now.Add(time.Hour)
 	c.step(patch)
-	c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(goldenRolledBack))
+	c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(withCounts.Replace(goldenRolledBack)))
+	c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation] = goldenRolledBack
 	c.Expect(c.deployment.Spec.Template.Spec.Volumes).To(BeEmpty())
 
 	c.memo = volume.Memo{}

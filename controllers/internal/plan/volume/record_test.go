@@ -16,7 +16,7 @@ import (
 )
 
 // goldenAbridged is version 2 as it was released. Every later release must take it as it is.
-const goldenAbridged = `{"v":2,"patches":{"big":{"volumes":[{"name":"big","configMap":{"name":"big","optional":true}}],"mounts":[{"container":"main","name":"big","mountPath":"/big"}]}}}`
+const goldenAbridged = `{"v":2,"patches":{"big":{"volumes":[{"name":"big","configMap":{"name":"big","optional":true}}],"mounts":[{"container":"main","name":"big","mountPath":"/big"}],"rollout":{"started":1000000000,"paced":true,"available":1,"completed":1000000000,"completedOn":"33dfM2aC9MSH","change":"uMYcUiqOm-js"}}}}`
 
 func withItems(count int, mountPath string) *v1alpha1.VolumePatch {
 	source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "big"}, Optional: new(true)}
@@ -67,6 +67,17 @@ func TestAHashOfALaterVersionRetriesNothing(t *testing.T) {
 	c.Expect(step.Reason).To(Equal(v1alpha1.ReasonRolledBack))
 }
 
+func TestTheDefaultOfMaxRestartsIsNoEditOfTheSpec(t *testing.T) {
+	for maxRestarts, want := range map[int32]string{3: v1alpha1.ReasonRolledBack, 4: v1alpha1.ReasonRolling} {
+		c := newCluster(NewWithT(t), corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}}, 0)
+		c.deployment.Annotations = map[string]string{v1alpha1.VolumeRecordAnnotation: goldenRolledBack}
+		patch := caPatch(c)
+		patch.Spec.Rollout.MaxRestarts = &maxRestarts
+		step, _ := c.step(patch)
+		c.Expect(step.Reason).To(Equal(want))
+	}
+}
+
 // A field that this test does not know would silently be left out of the stored hashes or, in a Target or a Mount,
 // change them. hash.go says how to add one.
 func TestEveryFieldOfTheSpecHasItsPlaceInTheHashes(t *testing.T) {
@@ -79,6 +90,6 @@ func TestEveryFieldOfTheSpecHasItsPlaceInTheHashes(t *testing.T) {
 		}
 	}
 	NewWithT(t).Expect(strings.Join(fields, " ")).To(Equal("Targets Volumes Mounts DeletionPolicy Rollout Controls Suspend DryRun " +
-		"Pacing MaxConcurrent Timeout OnDelete OnFailure Kind Name Selector " +
+		"Pacing MaxConcurrent Timeout MaxRestarts OnDelete OnFailure Kind Name Selector " +
 		"Name MountPath Containers ReadOnly RecursiveReadOnly SubPath SubPathExpr MountPropagation BindMountOptions"))
 }

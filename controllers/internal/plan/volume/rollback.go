@@ -6,6 +6,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
 
@@ -14,15 +15,19 @@ func (e *evaluation) allowRollback(r *Rollout, m *merger) {
 	if r == nil {
 		return
 	}
-	r.Change, r.Template, r.Previous = e.change, templateOf(e.Workload, m.next, m.want), &m.had
+	w := e.Workload
+	if r.Change = e.change; reload.RestartOn(w).Failed() && !w.RolledOut() {
+		return // Its pods fail already, on their config, so their failure would say nothing about the volumes.
+	}
+	r.Template, r.Previous = templateOf(w.OwnersFrame, m.next, m.want), &m.had
 	if unfinished := e.entry.Rollout; unfinished != nil && unfinished.Previous != nil {
 		r.Previous = unfinished.Previous // What it has now never worked either.
 	}
 }
 
 // templateOf identifies a pod template in a way that the defaulting of our own volumes does not change.
-func templateOf(w *workload.Workload, storage *workload.Storage, ours Set) string {
-	parts := []string{w.Frame}
+func templateOf(frame string, storage *workload.Storage, ours Set) string {
+	parts := []string{frame}
 	for _, volume := range storage.Volumes {
 		if named(ours.Volumes, volume.Name) != nil {
 			volume = corev1.Volume{Name: volume.Name}
@@ -40,8 +45,11 @@ func templateOf(w *workload.Workload, storage *workload.Storage, ours Set) strin
 // rollBack plans the undoing of a rollout that failed, if it was ours alone. It waits for no slot.
 func (e *evaluation) rollBack() bool {
 	w, failed := e.Workload, e.entry.Rollout
-	if !e.wanted || e.Limits.OnFailure != v1alpha1.FailureRollback || failed == nil || !failed.Failed() || failed.Previous == nil ||
-		failed.Template != templateOf(w, &w.Storage, e.entry.Set) {
+	if !e.wanted || e.Limits.OnFailure != v1alpha1.FailureRollback || failed == nil || !failed.Failed() || failed.Previous == nil {
+		return false
+	}
+	// A restart of Upkeep's own is not another's change. Records of 0.1.0 have the template with that annotation.
+	if failed.Template != templateOf(w.OwnersFrame, &w.Storage, e.entry.Set) && failed.Template != templateOf(w.Frame, &w.Storage, e.entry.Set) {
 		return false
 	}
 	m, problem := merge(&w.Storage, e.record, e.name, *failed.Previous)
@@ -55,6 +63,7 @@ func (e *evaluation) rollBack() bool {
 	// If the spec has moved on since, it still gets its try.
 	if sameHash(failed.Change, e.change) {
 		entry.RolledBack = &RolledBack{Spec: e.revision, Cause: failed.Failure}
+		e.step.Failed = []v1alpha1.FailedChange{failed.Blame(w, e.revision, "")}
 	}
 	e.step.Remove = nil
 	e.step.Outcome = outcome.Reconciling.Because(v1alpha1.ReasonRolling, "about to roll back: "+failed.Failure)
@@ -71,5 +80,5 @@ func (e *evaluation) rolledBack() {
 		message += "; the rollback: " + e.step.Message
 	}
 	e.step.Outcome = outcome.Stalled.Because(v1alpha1.ReasonRolledBack, message)
-	e.step.Broken = []string{e.revision}
+	e.step.Failed = []v1alpha1.FailedChange{e.entry.Rollout.progress().Blame(e.Workload, e.revision, "")}
 }

@@ -6,9 +6,12 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
 
@@ -29,14 +32,14 @@ func (e *evaluation) start(m *merger) *outcome.Outcome {
 	entry.RolledBack, entry.Rollout = nil, e.begin()
 	start := &rollout.Start{Demand: rollout.Demand{Mends: e.entry.Rollout.progress().Failed()}}
 	if e.wanted {
-		start.Intent, start.Changes = "add "+describe(m.want), []string{e.change, e.revision}
+		start.Intent, start.Changes = "add "+describe(m.want), []string{e.revision}
 		start.Event = &rollout.Event{Reason: v1alpha1.ReasonPatched, Note: "added " + describe(m.want)}
 		if warning != "" {
 			start.Event.Note, start.Event.Warning = start.Event.Note+"; "+v1alpha1.ReasonAccessModeConflict+": "+warning, true
 		}
 		start.ExclusiveClaims = e.exclusiveClaims(w, m.want)
 		e.allowRollback(entry.Rollout, m)
-		start.Edit, start.Verify = e.edit(&entry, m), e.verifier(m.want)
+		start.Edit, start.Verify = e.edit(&entry, m), e.verifier(m)
 	} else {
 		start.Intent = "remove " + describe(e.entry.Set)
 		start.Event = &rollout.Event{Reason: v1alpha1.ReasonUnpatched, Note: "removed " + describe(e.entry.Set)}
@@ -61,7 +64,7 @@ func (e *evaluation) check(m *merger) (warning string, problem *outcome.Outcome)
 		return "", new(rollout.Reverted(w, "the addition of "+describe(m.want),
 			"have that tool ignore them, or move them into its manifest; the next try is at "+resume.UTC().Format(time.RFC3339)))
 	}
-	if problem = e.missingSource(w, m.want.uses(m.next)); problem != nil {
+	if problem = e.missingSource(w, m.want, m.next); problem != nil {
 		return "", problem
 	}
 	if problem, warning = e.accessModes(w, m.want); problem != nil {
@@ -74,38 +77,46 @@ func (e *evaluation) check(m *merger) (warning string, problem *outcome.Outcome)
 	return warning, e.turn()
 }
 
-// turn keeps two patches from rolling one workload at once, since neither could then tell whose change failed.
+// turn keeps the patch from rolling a workload during a restart or another patch's rollout, since neither could then
+// tell whose change failed.
 func (e *evaluation) turn() *outcome.Outcome {
-	for _, name := range slices.Sorted(maps.Keys(e.record.Patches)) {
-		r := e.record.Patches[name].Rollout
-		if name == e.name || r == nil || !r.TakesSlot() || !r.Evict && e.Workload.Observed && e.Workload.RolledOutBut(e.Workload.Partition) {
+	w, others := e.Workload, map[string]*rollout.Progress{"its restart for a change of config": reload.RestartOn(e.Workload)}
+	for name, entry := range e.record.Patches {
+		if name != e.name {
+			others["the rollout of VolumePatch/"+name] = entry.Rollout.progress()
+		}
+	}
+	for _, what := range slices.Sorted(maps.Keys(others)) {
+		r := others[what]
+		if !r.TakesSlot() || !r.Evict && w.Replaced() && w.FullyAvailable() {
 			continue
 		}
-		// That patch may be suspended, or gone.
-		if limit := time.Unix(r.Started, 0).Add(e.Limits.Timeout); e.Now.Before(limit) && !e.Workload.Paused {
+		// Its policy may be suspended, or gone.
+		if limit := time.Unix(r.Started, 0).Add(e.Limits.Timeout); e.Now.Before(limit) && !w.Paused {
 			e.step.Recheck(limit)
-			return new(outcome.Reconciling.Because(v1alpha1.ReasonWaitingForSlot, "waiting for the rollout of VolumePatch/"+name))
+			return new(outcome.Reconciling.Because(v1alpha1.ReasonWaitingForSlot, "waiting for "+what))
 		}
 	}
 	return nil
 }
 
 func (e *evaluation) begin() *Rollout {
-	if progress := rollout.Begin(e.Workload, e.entry.Rollout.progress(), e.Limits, false, e.Now); progress != nil {
+	if progress := rollout.Begin(e.View, e.entry.Rollout.progress(), e.Limits, false, 0); progress != nil {
 		return &Rollout{Progress: *progress}
 	}
 	return nil
 }
 
-// verifier accepts a dry run only if planning again on its result would find nothing to do.
-func (e *evaluation) verifier(want Set) func(*workload.Workload) error {
+// verifier accepts a dry run only if the new pods would be admitted, and planning again would find nothing to do.
+func (e *evaluation) verifier(planned *merger) func(rollout.DryRun) error {
 	name := e.name
-	return func(stored *workload.Workload) error {
-		record, _ := RecordOf(stored)
-		if m, problem := merge(&stored.Storage, record, name, want); problem != nil || m.changed {
+	return func(result rollout.DryRun) error {
+		record, _ := RecordOf(result.Stored)
+		if m, problem := merge(&result.Stored.Storage, record, name, planned.want); problem != nil || m.changed {
 			return errAltered
 		}
-		return nil
+		added := slices.DeleteFunc(slices.Clone(planned.want.Volumes), func(v corev1.Volume) bool { return has(planned.had.Volumes, v) })
+		return checkPodSecurity(added, result)
 	}
 }
 

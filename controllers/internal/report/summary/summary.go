@@ -83,13 +83,13 @@ func (s *Summary) Listed() []v1alpha1.ObjectStatus {
 	return list
 }
 
-// Overall is the outcome of the most troubled item, or done if all are Done.
-func (s *Summary) Overall(done outcome.Outcome) outcome.Outcome {
+// Overall is the outcome of the most troubled item, or done if all are Done. namespace is the policy's own, if it has one.
+func (s *Summary) Overall(namespace string, done outcome.Outcome) outcome.Outcome {
 	if len(s.items) == 0 || s.items[0].State == outcome.Done {
 		return done
 	}
 	worst := *s.items[0]
-	if name := worst.Ref.String(); name != "" {
+	if name := worst.Ref.From(namespace); name != "" {
 		worst.Message = name + ": " + worst.Message
 	}
 	if others := s.counts.Reasons[worst.Reason] - 1; others > 0 {

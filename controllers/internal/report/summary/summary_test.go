@@ -40,7 +40,7 @@ func TestSummaryCountsAllAndListsTheTroubledFirst(t *testing.T) {
 	}
 	g.Expect(len(listed[3].Message)).To(BeNumerically("<=", 1024))
 	g.Expect(utf8.ValidString(listed[3].Message)).To(BeTrue())
-	g.Expect(all.Overall(outcome.Outcome{}).Message).To(Equal("Deployment/y: no progress (and 1 more)"))
+	g.Expect(all.Overall("", outcome.Outcome{}).Message).To(Equal("Deployment/y: no progress (and 1 more)"))
 
 	before := all.Counts()
 	for _, name := range []string{"y", "z", "never added"} {

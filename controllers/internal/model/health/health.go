@@ -1,0 +1,90 @@
+// Package health says whether an object of any kind is ready to be relied on. A workload is judged by package workload,
+// as its rollouts are, and anything else by kstatus.
+package health
+
+import (
+	"slices"
+
+	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+)
+
+// Problem says why an object is not healthy.
+type Problem struct {
+	// Failed means that waiting is not expected to help.
+	Failed bool
+	// Detail may be empty. It never has a custom resource's own words, which its readers may have no right to.
+	Detail string
+}
+
+var statusless = []schema.GroupKind{
+	{Kind: "ConfigMap"}, {Kind: "Secret"}, {Kind: "ServiceAccount"}, {Kind: "Endpoints"},
+	{Group: "rbac.authorization.k8s.io", Kind: "Role"}, {Group: "rbac.authorization.k8s.io", Kind: "RoleBinding"},
+}
+
+// Applies reports whether objects of a kind can be unhealthy, and so must be read whole.
+func Applies(kind schema.GroupKind) bool { return !slices.Contains(statusless, kind) }
+
+// Object is an object that states its kind.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Check returns nil for an object that is healthy. w is its snapshot, if its kind is a known kind of workload.
+// It may drop the object's managedFields.
+func Check(object Object, w *workload.Workload) *Problem {
+	if custom, ok := object.(*unstructured.Unstructured); ok && w == nil && runsPods(custom) {
+		w = workload.Of(workload.Kind{Path: []string{"spec", "template"}}, custom)
+	}
+	switch {
+	case !Applies(object.GetObjectKind().GroupVersionKind().GroupKind()):
+	case w == nil || w.Mode == workload.NextRun:
+		object.SetManagedFields(nil)                                             // They are most of the cost of converting.
+		fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(object) // API types always convert.
+		return byKstatus(&unstructured.Unstructured{Object: fields})
+	default:
+		if why, failed := w.Unhealthy(); why != "" {
+			return &Problem{Failed: failed, Detail: why}
+		}
+	}
+	return nil
+}
+
+// runsPods knows a workload whose kind was not declared to the manager, such as a CloneSet, by its shape.
+func runsPods(object *unstructured.Unstructured) bool {
+	has := func(path ...string) bool {
+		_, found, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
+		return found
+	}
+	return has("spec", "template", "spec", "containers") && (has("spec", "replicas") || has("status", "replicas")) || has("spec", "workloadRef")
+}
+
+func byKstatus(object *unstructured.Unstructured) *Problem {
+	if object.GetKind() == "PersistentVolumeClaim" && awaitsConsumer(object) {
+		return nil
+	}
+	switch result, err := status.Compute(object); {
+	case err != nil:
+		return &Problem{Detail: "its status cannot be understood"}
+	case result.Status == status.CurrentStatus:
+		return nil
+	case status.GetLegacyConditionsFn(object) == nil:
+		return &Problem{Failed: result.Status == status.FailedStatus}
+	default:
+		return &Problem{Failed: result.Status == status.FailedStatus, Detail: result.Message}
+	}
+}
+
+// awaitsConsumer reports whether a claim is pending only because no pod has needed it yet.
+// Once its class sets to work, Kubernetes notes the provisioner on it.
+func awaitsConsumer(claim *unstructured.Unstructured) bool {
+	return status.GetStringField(claim.Object, ".status.phase", "") == "Pending" &&
+		status.GetStringField(claim.Object, ".spec.storageClassName", "") != "" &&
+		claim.GetAnnotations()["volume.kubernetes.io/storage-provisioner"] == ""
+}
