@@ -59,6 +59,11 @@ func specs(installer installer) {
 		})
 	}
 
+	// What a kubelet does with a crash is the same however Upkeep was installed.
+	if installer.name == installers[0].name {
+		It("stalls on a config that crashes pods at once, and on one that does after ten seconds", stallOnCrashes)
+	}
+
 	It("holds a policy's author to their own rights", func(ctx context.Context) {
 		kubectl("create", "role", "author", "--namespace", failover, "--verb=create", "--resource=reloadpolicies")
 		kubectl("create", "rolebinding", "author", "--namespace", failover, "--role=author", "--user=author")

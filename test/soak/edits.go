@@ -35,6 +35,7 @@ var allEdits = []edit{
 	{"a Secret is written again with a new label", 2, (*world).relabelSecret},
 	{"an image changes", 1, (*world).changeImage},
 	{"a workload is scaled", 1, (*world).scale},
+	{"a workload is scaled up or down while a change spreads", 2, (*world).scaleUntidy},
 	{"a workload is replaced, wiping what Upkeep wrote", 1, (*world).replace},
 	{"a workload joins or leaves a VolumePatch", 2, (*world).relabel},
 	{"a VolumePatch is created, edited or deleted", 2, (*world).changePatch},

@@ -105,12 +105,13 @@ func (s *soak) play(ctx context.Context) error {
 	return s.checkGoroutines(ctx, baseline)
 }
 
-// warmUp returns the leader's goroutines at rest. Some start with its first Event, so it is given a restart to make.
+// warmUp returns the leader's goroutines at rest. Some start with its first Event, and some watches with a PruneSet's
+// first plan, so it is given a restart to make and a release to prune.
 func (s *soak) warmUp(ctx context.Context) (int, error) {
 	if err := s.settle(ctx); err != nil {
 		return 0, err
 	}
-	if err := s.changeConfig(ctx, s.apps[0]); err != nil {
+	if err := errors.Join(s.changeConfig(ctx, s.apps[0]), s.releases.apply(ctx), s.releases.conclude(ctx)); err != nil {
 		return 0, err
 	}
 	if err := s.settle(ctx); err != nil {
@@ -121,6 +122,9 @@ func (s *soak) warmUp(ctx context.Context) (int, error) {
 
 func (s *soak) round(ctx context.Context, number int) error {
 	s.blind.Store(false)
+	if err := errors.Join(s.await(ctx, s.untidyAtRest), s.beginIncident(ctx, number)); err != nil {
+		return err
+	}
 	// Some faults lie in wait for a request that never comes, so more are set than have to strike.
 	faultRate := 1.3 * float64(s.faults) / float64(s.changes)
 	for range editsPerRound {
@@ -137,7 +141,7 @@ func (s *soak) round(ctx context.Context, number int) error {
 		}
 		time.Sleep(time.Duration(s.random.Int64N(int64(longestPause))))
 	}
-	if err := s.conclude(ctx, s.journal); err != nil {
+	if err := errors.Join(s.conclude(ctx, s.journal), s.endIncident(ctx, number)); err != nil {
 		return err
 	}
 	if number%3 == 0 {

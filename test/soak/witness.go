@@ -93,6 +93,18 @@ func (w *witness) take() map[string]*tally {
 	return seen
 }
 
+// restartedIn names the workloads of a namespace that have been restarted in this round.
+func (w *witness) restartedIn(namespace string) (apps []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for app, did := range w.seen {
+		if path.Dir(app) == namespace && did.restarts > 0 {
+			apps = append(apps, app)
+		}
+	}
+	return apps
+}
+
 func (w *witness) podRemoved(namespace, pod string) {
 	app, _, _ := strings.Cut(pod, "-")
 	w.count(path.Join(namespace, app), "evicted a pod", func(t *tally) *int { return &t.evictions })
@@ -104,7 +116,10 @@ func (w *witness) patched(app string, c *call, response *http.Response) error {
 	if restarts(c) {
 		w.count(app, "restarted a workload", func(t *tally) *int { return &t.restarts })
 	}
-	if !changesVolumes(c) {
+	if bytes.Contains(c.body, []byte("rolledBack")) {
+		w.journal.violate("a good patch was rolled back on %s", app)
+	}
+	if !changesVolumes(c) || path.Dir(app) == untidy {
 		return nil
 	}
 	w.count(app, "changed a workload's volumes", func(t *tally) *int { return &t.volumeWrites })

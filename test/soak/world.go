@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -90,7 +91,7 @@ func (w *world) populate(ctx context.Context, admin cluster.User) error {
 			return err
 		}
 	}
-	return w.releases.populate(ctx)
+	return errors.Join(w.populateUntidy(ctx, admin), w.releases.populate(ctx))
 }
 
 func reloadPolicies() []client.Object {
@@ -114,7 +115,8 @@ func reloadPolicies() []client.Object {
 
 // policies are all that should exist.
 func (w *world) policies() []client.Object {
-	all := append(reloadPolicies(), w.releases.pruneSet())
+	reload, patch := untidyPolicies("")
+	all := append(reloadPolicies(), w.releases.pruneSet(), reload, patch)
 	for _, p := range w.patches {
 		if p.layout != none {
 			all = append(all, p.object())
