@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -96,7 +95,12 @@ func (s *soak) endIncident(ctx context.Context, round int) error {
 		if err := s.client.Get(ctx, client.ObjectKeyFromObject(policy), policy); err != nil {
 			return err
 		}
-		if len(policy.Status.Failures) == 0 || policy.Status.LastHandledRequest != policy.Annotations[v1alpha1.RequestedAtAnnotation] {
+		status := &policy.Status
+		if len(status.Failures) > 0 && status.Counts.Reasons[v1alpha1.ReasonUpToDate] > 0 {
+			s.journal.violate("UpToDate under a bad config: %+v", status.Targets)
+		}
+		if len(status.Failures) == 0 || !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled) ||
+			status.LastHandledRequest != policy.Annotations[v1alpha1.RequestedAtAnnotation] {
 			return fmt.Errorf("the bad config has not stalled its policy: %+v", policy.Status.Targets)
 		}
 		return nil
@@ -114,16 +118,12 @@ func (s *soak) endIncident(ctx context.Context, round int) error {
 		err = merge(ctx, s.client, failed, `{"spec": {"replicas": 0}}`)
 	}
 	time.Sleep(time.Second) // It is time enough for the next workload to start, if it were going to.
-	err = errors.Join(err, merge(ctx, s.client, policy, `{"metadata": {"annotations": {%q: %q}}}`, v1alpha1.RequestedAtAnnotation, s.newValue()))
-	if err = errors.Join(err, s.await(ctx, halted)); err != nil {
+	asked := merge(ctx, s.client, policy, `{"metadata": {"annotations": {%q: %q}}}`, v1alpha1.RequestedAtAnnotation, s.newValue())
+	if err = errors.Join(err, asked, s.await(ctx, halted)); err != nil {
 		return err
 	}
 	if reached := s.witness.restartedIn(untidy); len(reached) > untidySlots {
 		s.journal.violate("a bad config has reached %v, with maxConcurrent %d", reached, untidySlots)
-	}
-	upToDate := func(t v1alpha1.ObjectStatus) bool { return t.Reason == v1alpha1.ReasonUpToDate }
-	if !meta.IsStatusConditionTrue(policy.Status.Conditions, v1alpha1.ConditionStalled) || slices.ContainsFunc(policy.Status.Targets, upToDate) {
-		s.journal.violate("status hides a bad config: %+v", policy.Status.Targets)
 	}
 	return s.mendUntidy(ctx)
 }
@@ -131,7 +131,8 @@ func (s *soak) endIncident(ctx context.Context, round int) error {
 func (s *soak) mendUntidy(ctx context.Context) error {
 	errs := []error{s.client.Update(ctx, untidyConfig(s.newValue()))}
 	for i := range untidyApps {
-		errs = append(errs, client.IgnoreAlreadyExists(s.client.Create(ctx, untidyApp(i))), merge(ctx, s.client, untidyApp(i), `{"spec": {"replicas": 2}}`))
+		errs = append(errs, client.IgnoreAlreadyExists(s.client.Create(ctx, untidyApp(i))),
+			merge(ctx, s.client, untidyApp(i), `{"spec": {"replicas": 2}}`))
 	}
 	return errors.Join(errs...)
 }

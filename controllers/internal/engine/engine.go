@@ -139,7 +139,8 @@ type Engine[Memo any] struct {
 // Run does what is due under a policy. Its writes go on in the background, and wake the policy as they end.
 // It fails only if status cannot be written.
 func (e *Engine[Memo]) Run(ctx context.Context, policy *Policy[Memo]) error {
-	r := &run[Memo]{Engine: e, tracker: e.trackerOf(policy.Ref), policy: policy, now: e.Clock.Now(), neighbours: map[string][]*workload.Workload{}}
+	r := &run[Memo]{Engine: e, tracker: e.trackerOf(policy.Ref), policy: policy, now: e.Clock.Now()}
+	r.neighbours = map[string][]*workload.Workload{}
 	r.adopt()
 	readable, unreadable := e.Cluster.Readable(policy.Ref.Namespace)
 	next := r.now.Add(RescanInterval)

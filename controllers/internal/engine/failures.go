@@ -79,10 +79,13 @@ func (r *run[Memo]) disproved(f v1alpha1.FailedChange) bool {
 	switch {
 	case !r.policy.covers(neighbours[at]) || e != nil && e.optedOut:
 		return true
-	case e == nil || e.retry != nil || !e.outcome.State.Ready() || e.hasWork() || len(e.pending) > 0 || e.workload.Desired == 0 || !e.workload.Replaced():
+	case e == nil || e.retry != nil || !e.outcome.State.Ready() || e.hasWork() || len(e.pending) > 0:
 		return false
 	}
 	w := e.workload
+	if w.Desired == 0 || !w.Replaced() {
+		return false
+	}
 	serving := w.Serving(r.Cluster.WatchedPods(w).Items, time.Duration(f.StableSeconds)*time.Second, r.now)
 	if !serving.RecheckAt.IsZero() {
 		r.Queue.AddAfter(r.policy.Ref, serving.RecheckAt.Sub(r.now))

@@ -64,7 +64,8 @@ func (n Namespace) plainApply(document string) func() error {
 	object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{corev1.LastAppliedConfigAnnotation: string(stated)}))
 
 	live := object.DeepCopy()
-	mergesPlainly := object.GetAPIVersion() == v1alpha1.GroupVersion.String() || slices.Contains([]string{"ConfigMap", "Secret"}, object.GetKind())
+	mergesPlainly := object.GetAPIVersion() == v1alpha1.GroupVersion.String() ||
+		slices.Contains([]string{"ConfigMap", "Secret"}, object.GetKind())
 	switch err := Refresh(live); {
 	case apierrors.IsNotFound(err):
 		return func() error { return Client.Create(ctx, object, owner) }
@@ -73,7 +74,8 @@ func (n Namespace) plainApply(document string) func() error {
 	}
 	modified, _ := object.MarshalJSON()
 	current, _ := live.MarshalJSON()
-	patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch([]byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]), modified, current)
+	original := []byte(live.GetAnnotations()[corev1.LastAppliedConfigAnnotation])
+	patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch(original, modified, current)
 	if err != nil {
 		return nil
 	}

@@ -43,7 +43,7 @@ func (s *Simulator) backOff(ctx context.Context, pod *corev1.Pod) error {
 	}
 	started, err := resolve(ctx, s.live, pod)
 	if err != nil {
-		return errWaiting //nolint:nilerr // Its config is missing for now.
+		return errWaiting // Its config is missing for now.
 	}
 	if err := started.record(pod); err != nil {
 		return err

@@ -40,8 +40,10 @@ const (
 	Broken = "broken"
 	// UnreachableServer does the same as the server of a mounted NFS volume.
 	UnreachableServer = "unreachable"
-	// Crashes is a value on which containers exit as they start. On CrashesLate they are ready, and exit two seconds later.
-	Crashes, CrashesLate = "crashes", "crashes-late"
+	// Crashes is a value on which containers exit as they start.
+	Crashes = "crashes"
+	// CrashesLate is one on which they become ready, and exit two seconds later.
+	CrashesLate = "crashes-late"
 	// ExitCode is that of a container that crashes.
 	ExitCode = 78
 	// RoomAnnotation on a pod is NAME=COUNT. The nodes have room for that many pods with the same annotation in a

@@ -100,7 +100,9 @@ func (s *Simulator) awaitRoom(ctx context.Context, pod *corev1.Pod, room string)
 	case len(pod.Status.Conditions) > 0:
 		return errWaiting
 	}
-	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}}
+	pod.Status.Conditions = []corev1.PodCondition{
+		{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable},
+	}
 	return cmp.Or(s.client.Status().Update(ctx, pod), errWaiting)
 }
 

@@ -127,7 +127,8 @@ func (p *plugin) completeObject(kinds ...string) cobra.CompletionFunc {
 // names lists objects for completion, which has no way to show an error.
 func (p *plugin) names(spelling, prefix string) (names []string) {
 	namespace, _, _ := p.flags.ToRawKubeConfigLoader().Namespace()
-	found, _ := resource.NewBuilder(p.flags).Unstructured().NamespaceParam(namespace).ResourceTypeOrNameArgs(true, spelling).Flatten().Do().Infos()
+	found, _ := resource.NewBuilder(p.flags).Unstructured().NamespaceParam(namespace).
+		ResourceTypeOrNameArgs(true, spelling).Flatten().Do().Infos()
 	for _, object := range found {
 		names = append(names, prefix+object.Name)
 	}

@@ -39,7 +39,8 @@ func (c *Cluster) noteRotation(change Change) {
 		return
 	}
 	mounted := change.New.Mounted
-	if o := c.Get(kinds.Pods, change.Namespace, mounted.Pod); o != nil && o.Pod != nil && mounted.FirstMountOf(o.Pod.Created, o.Pod.FirstStart) {
+	pod := cmp.Or(c.Get(kinds.Pods, change.Namespace, mounted.Pod), &Object{}).Pod
+	if pod != nil && mounted.FirstMountOf(pod.Created, pod.FirstStart) {
 		return
 	}
 	rotation := &mounted.Source

@@ -22,7 +22,8 @@ const maxJobName = 63
 // RunAgain runs a Job or CronJob once more. Calls with the same id make one run.
 func (w *Writer) RunAgain(ctx context.Context, target *workload.Workload, id string) error {
 	var job *batchv1.Job
-	err := w.State.Each(ctx, state.Query{Resource: target.Resource, Namespace: target.Namespace, Name: target.Name}, func(o client.Object) bool {
+	query := state.Query{Resource: target.Resource, Namespace: target.Namespace, Name: target.Name}
+	err := w.State.Each(ctx, query, func(o client.Object) bool {
 		job = nextRun(o)
 		return true
 	})

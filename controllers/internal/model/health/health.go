@@ -62,7 +62,8 @@ func runsPods(object *unstructured.Unstructured) bool {
 		_, found, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
 		return found
 	}
-	return has("spec", "template", "spec", "containers") && (has("spec", "replicas") || has("status", "replicas")) || has("spec", "workloadRef")
+	replicated := has("spec", "replicas") || has("status", "replicas")
+	return replicated && has("spec", "template", "spec", "containers") || has("spec", "workloadRef")
 }
 
 func byKstatus(object *unstructured.Unstructured) *Problem {

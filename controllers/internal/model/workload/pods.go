@@ -108,7 +108,8 @@ func (p *Pod) noteContainers(initial, regular []corev1.ContainerStatus) {
 		case state.Terminated != nil && state.Terminated.ExitCode == 0 && i < len(initial):
 			continue // An init container that has done its work, at whatever try.
 		}
-		if stop := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated); stop != nil && !stop.FinishedAt.Time.Before(lastStop) {
+		stop := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
+		if stop != nil && !stop.FinishedAt.Time.Before(lastStop) {
 			lastStop, p.Crash = stop.FinishedAt.Time, &Crash{
 				Container: container.Name, Restarts: container.RestartCount, ExitCode: stop.ExitCode, RunningSince: runningSince,
 				Lasted: stop.FinishedAt.Sub(latest(stop.StartedAt.Time, p.Created)),

@@ -92,7 +92,8 @@ func (f *follower) template() {
 		f.underWay(v1alpha1.ReasonRolling, nil, "waiting for its controller")
 		return
 	}
-	f.underWay(v1alpha1.ReasonRolling, &c, fmt.Sprintf("%d of %d pods updated, %d old, %d available in all", c.updated, w.Desired, c.old, w.Available))
+	f.underWay(v1alpha1.ReasonRolling, &c,
+		fmt.Sprintf("%d of %d pods updated, %d old, %d available in all", c.updated, w.Desired, c.old, w.Available))
 }
 
 // serving counts the pods that serve, and says whether they are enough for the rollout to be complete.

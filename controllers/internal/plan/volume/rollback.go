@@ -49,7 +49,8 @@ func (e *evaluation) rollBack() bool {
 		return false
 	}
 	// A restart of Upkeep's own is not another's change. Records of 0.1.0 have the template with that annotation.
-	if failed.Template != templateOf(w.OwnersFrame, &w.Storage, e.entry.Set) && failed.Template != templateOf(w.Frame, &w.Storage, e.entry.Set) {
+	asWeLeftIt := func(frame string) bool { return failed.Template == templateOf(frame, &w.Storage, e.entry.Set) }
+	if !asWeLeftIt(w.OwnersFrame) && !asWeLeftIt(w.Frame) {
 		return false
 	}
 	m, problem := merge(&w.Storage, e.record, e.name, *failed.Previous)
