@@ -6,6 +6,9 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
@@ -71,6 +74,52 @@ func TestADeclaredKindIsRolledOutWhenItsStatusSaysSo(t *testing.T) {
 
 		unstructured.RemoveNestedField(object.Object, "spec", "pod")
 		g.Expect(workload.Of(kinds[0], &object).Inert).To(ContainSubstring("no pod template at spec.pod"))
+	}
+}
+
+func TestOnlyAWriterThatIsCertainIsNamed(t *testing.T) {
+	deployment := func(generation int64, image string, writers map[string]int64) *workload.Workload {
+		d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Generation: generation}}
+		d.Spec.Template.Spec.Containers = []corev1.Container{{Image: image}}
+		for manager, second := range writers {
+			d.ManagedFields = append(d.ManagedFields, metav1.ManagedFieldsEntry{Manager: manager, Time: new(metav1.Unix(second, 0))})
+		}
+		return workload.Of(workload.Builtin()[0], d)
+	}
+	for name, test := range map[string]struct {
+		next *workload.Workload
+		want string
+	}{
+		"one that set a field":         {deployment(2, "b", map[string]int64{"creator": 10, "gitops": 100}), "gitops"},
+		"one that only removed":        {deployment(2, "b", map[string]int64{"creator": 10}), ""},
+		"one that left the template":   {deployment(2, "a", map[string]int64{"creator": 10, "autoscaler": 100}), ""},
+		"the last of several not seen": {deployment(3, "b", map[string]int64{"creator": 10, "gitops": 100}), ""},
+	} {
+		workload.Inherit(deployment(1, "a", map[string]int64{"creator": 10}), test.next, time.Unix(100, 0))
+		NewWithT(t).Expect(test.next.Writer).To(Equal(test.want), name)
+	}
+}
+
+func TestACrashIsReadFromAPodsStatus(t *testing.T) {
+	const (
+		stopped = "{terminated: {exitCode: 7, startedAt: '2030-01-01T00:00:00Z', finishedAt: '2030-01-01T00:00:20Z'}}"
+		running = "{running: {startedAt: '2030-01-01T00:00:30Z'}}"
+	)
+	for status, loopsUntil := range map[string]int{
+		"containerStatuses: [{state: " + running + "}]":                                             0,
+		"containerStatuses: [{state: " + stopped + "}]":                                             3600,
+		"containerStatuses: [{state: " + running + ", lastState: " + stopped + "}]":                 70,
+		"initContainerStatuses: [{state: {waiting: {}}, lastState: " + stopped + "}]":               3600,
+		"initContainerStatuses: [{state: {terminated: {exitCode: 0}}, lastState: " + stopped + "}]": 0,
+	} {
+		g, start := NewWithT(t), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+		var pod corev1.Pod
+		g.Expect(yaml.Unmarshal([]byte("{metadata: {ownerReferences: [{controller: true}]}, status: {"+status+"}}"), &pod)).To(Succeed())
+		seconds := 0
+		for seconds < 3600 && workload.PodOf(&pod).CrashLooping(start.Add(time.Duration(seconds)*time.Second)) {
+			seconds++
+		}
+		g.Expect(seconds).To(Equal(loopsUntil), status)
 	}
 }
 
