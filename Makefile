@@ -64,17 +64,18 @@ generate: ## Regenerate deep copies, CRDs, RBAC, admission policies, the chart's
 lint: ## Run golangci-lint (PACKAGES=…)
 	$(call tool,golangci-lint) run $(PACKAGES)
 
+# The linter runs go vet. The tests would run it again, over every dependency.
 .PHONY: test
 test: build cluster-tools ## Run the unit and integration tests (PACKAGES=…, K8S_VERSION=…)
-	go test -p=$(SUITES_AT_ONCE) -count=1 -timeout=30m -ldflags '-s -w' $(PACKAGES)
+	go test -vet=off -p=$(SUITES_AT_ONCE) -count=1 -timeout=30m -ldflags '-s -w' $(PACKAGES)
 
 .PHONY: test-race
 test-race: ## Run the engine's simulations under the race detector, which needs a C compiler
-	CGO_ENABLED=1 go test -race -count=1 ./controllers/internal/engine/
+	CGO_ENABLED=1 go test -vet=off -race -count=1 ./controllers/internal/engine/
 
 .PHONY: test-tools
 test-tools: ## Lint and test hack/tools, which validates the OLM bundle
-	lint=$(call tool,golangci-lint) && cd hack/tools && "$$lint" run && go test -count=1 ./...
+	lint=$(call tool,golangci-lint) && cd hack/tools && "$$lint" run && go test -vet=off -count=1 ./...
 
 .PHONY: test-e2e
 test-e2e: e2e-program ## Install, use and uninstall Upkeep on KIND_CLUSTER=name or E2E_KUBECONFIG=file (INSTALL=…)
