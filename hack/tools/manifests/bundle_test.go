@@ -3,12 +3,12 @@ package main
 import (
 	"testing"
 
-	"github.com/operator-framework/api/pkg/manifests"
+	bundles "github.com/operator-framework/api/pkg/manifests"
 	"github.com/operator-framework/api/pkg/validation"
 )
 
 func TestBundleIsValid(t *testing.T) {
-	bundle, err := manifests.GetBundleFromDir("../../../bundle")
+	bundle, err := bundles.GetBundleFromDir("../../../bundle")
 	if err != nil {
 		t.Fatal(err)
 	}
