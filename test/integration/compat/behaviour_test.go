@@ -24,7 +24,9 @@ var _ = Describe("Compatibility", func() {
 		Consistently(func() int64 { return ns.Deployment("web").Generation }).Should(BeEquivalentTo(1))
 
 		address := harness.FreeAddress()
+		// The selector keeps the counters clear of other specs, whose namespaces may still be terminating.
 		withEnvironment([]string{"METRICS_COUNT_BY_NAMESPACE=enabled", "RELOADER_NAMESPACE=x"},
+			"--namespace-selector=kubernetes.io/metadata.name="+ns.Name,
 			"--reload-strategy=annotations", "--metrics-secure=false", "--metrics-bind-address="+address)
 		awaitAdopted(ns, "deployment/web")
 		Expect(ns.Rollouts()).To(BeEmpty())
