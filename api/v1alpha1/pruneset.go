@@ -80,6 +80,12 @@ type PruneSetSpec struct {
 	// +optional
 	RequireHealthy *bool `json:"requireHealthy,omitempty"`
 
+	// RequireReplacement has a plan wait for approval if it holds a workload, Service or Ingress that is serving, and
+	// the current version brought no new object of that kind for it. An object whose apply was refused looks like that.
+	// +kubebuilder:default=false
+	// +optional
+	RequireReplacement bool `json:"requireReplacement,omitempty"`
+
 	// MaxDeletions is the largest plan that needs no approval.
 	// +kubebuilder:default=50
 	// +kubebuilder:validation:Minimum=0

@@ -12,6 +12,22 @@ const (
 	PrunerLabel = "upkeep.dev/aggregate-to-prune"
 )
 
+// Names that Upkeep sets for a PruneSet.
+const (
+	// AppliedAnnotation holds an object's own Kind/name, if "kubectl upkeep apply" wrote it. On a copy it is wrong.
+	AppliedAnnotation = "upkeep.dev/applied"
+	// ApplyFieldManager is the name under which "kubectl upkeep apply" writes.
+	ApplyFieldManager = "upkeep-apply"
+	// VersionLabel holds the version in a set whose manifests have a use of their own for the label "version".
+	VersionLabel = "upkeep.dev/version"
+	// SetNamespaceLabel is the PruneSet's namespace, on a released object that is outside it.
+	SetNamespaceLabel = "upkeep.dev/set-namespace"
+	// OutsideAnnotation on a PruneSet lists where its releases have objects outside its namespace.
+	OutsideAnnotation = "upkeep.dev/outside"
+	// CheckpointAnnotation on a PruneSet holds the part of status.ledger that has to survive a restore.
+	CheckpointAnnotation = "upkeep.dev/checkpoint"
+)
+
 // Names on the Secrets that hold backups.
 const (
 	// BackupSecretType is their type.
@@ -37,6 +53,7 @@ const (
 	ReasonHoldsData  = "HoldsData"
 	ReasonShared     = "Shared"
 	ReasonRecreated  = "Recreated"
+	ReasonNotApplied = "NotApplied"
 )
 
 // Reasons for which a PruneSet deletes nothing at all.

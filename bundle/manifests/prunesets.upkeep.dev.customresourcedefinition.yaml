@@ -148,6 +148,12 @@ spec:
                 description: RequireHealthy deletes nothing until the current version's
                   objects are healthy.
                 type: boolean
+              requireReplacement:
+                default: false
+                description: |-
+                  RequireReplacement has a plan wait for approval if it holds a workload, Service or Ingress that is serving, and
+                  the current version brought no new object of that kind for it. An object whose apply was refused looks like that.
+                type: boolean
               selector:
                 description: Selector matches the objects of every version. An empty
                   one matches the whole namespace.

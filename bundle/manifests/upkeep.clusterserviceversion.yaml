@@ -40,6 +40,7 @@ metadata:
               "Service",
               "ConfigMap"
             ],
+            "requireReplacement": true,
             "selector": {
               "matchLabels": {
                 "app": "web"
@@ -224,6 +225,14 @@ spec:
           are healthy.
         displayName: requireHealthy
         path: requireHealthy
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
+      - description: RequireReplacement has a plan wait for approval if it holds a
+          workload, Service or Ingress that is serving, and the current version brought
+          no new object of that kind for it. An object whose apply was refused looks
+          like that.
+        displayName: requireReplacement
+        path: requireReplacement
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
       - description: Selector matches the objects of every version. An empty one matches
@@ -441,9 +450,19 @@ spec:
         - apiGroups:
           - admissionregistration.k8s.io
           resources:
+          - mutatingwebhookconfigurations
           - validatingadmissionpolicies
           - validatingadmissionpolicybindings
+          - validatingwebhookconfigurations
           verbs:
+          - list
+          - watch
+        - apiGroups:
+          - apiextensions.k8s.io
+          resources:
+          - customresourcedefinitions
+          verbs:
+          - get
           - list
           - watch
         - apiGroups:
@@ -454,6 +473,13 @@ spec:
           - customresourcedefinitions
           verbs:
           - get
+        - apiGroups:
+          - apiregistration.k8s.io
+          resources:
+          - apiservices
+          verbs:
+          - list
+          - watch
         - apiGroups:
           - authentication.k8s.io
           resources:
@@ -673,6 +699,18 @@ spec:
           - create
           - patch
         - apiGroups:
+          - gateway.networking.k8s.io
+          resources:
+          - gateways
+          - grpcroutes
+          - httproutes
+          - tcproutes
+          - tlsroutes
+          - udproutes
+          verbs:
+          - list
+          - watch
+        - apiGroups:
           - networking.k8s.io
           resources:
           - ingresses
@@ -703,7 +741,6 @@ spec:
         - apiGroups:
           - upkeep.dev
           resources:
-          - prunesets
           - reloadpolicies
           verbs:
           - get
@@ -720,6 +757,7 @@ spec:
         - apiGroups:
           - upkeep.dev
           resources:
+          - prunesets
           - volumepatches
           verbs:
           - get

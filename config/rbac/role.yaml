@@ -50,9 +50,19 @@ rules:
 - apiGroups:
   - admissionregistration.k8s.io
   resources:
+  - mutatingwebhookconfigurations
   - validatingadmissionpolicies
   - validatingadmissionpolicybindings
+  - validatingwebhookconfigurations
   verbs:
+  - list
+  - watch
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
   - list
   - watch
 - apiGroups:
@@ -63,6 +73,13 @@ rules:
   - customresourcedefinitions
   verbs:
   - get
+- apiGroups:
+  - apiregistration.k8s.io
+  resources:
+  - apiservices
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - apps
   resources:
@@ -118,6 +135,18 @@ rules:
   - create
   - patch
 - apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - gateways
+  - grpcroutes
+  - httproutes
+  - tcproutes
+  - tlsroutes
+  - udproutes
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - networking.k8s.io
   resources:
   - ingresses
@@ -149,7 +178,6 @@ rules:
   - upkeep.dev
   resources:
   - clusterreloadpolicies
-  - prunesets
   - reloadpolicies
   verbs:
   - get
@@ -167,6 +195,7 @@ rules:
 - apiGroups:
   - upkeep.dev
   resources:
+  - prunesets
   - volumepatches
   verbs:
   - get

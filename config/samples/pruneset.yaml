@@ -8,3 +8,4 @@ spec:
     matchLabels: {app: web}
   kinds: [Deployment, Service, ConfigMap]
   version: "2"
+  requireReplacement: true

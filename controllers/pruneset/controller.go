@@ -5,10 +5,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -23,7 +25,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/report"
 )
 
-// +kubebuilder:rbac:groups=upkeep.dev,resources=prunesets,verbs=get;list;watch
+// +kubebuilder:rbac:groups=upkeep.dev,resources=prunesets,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=upkeep.dev,resources=prunesets/status,verbs=patch
 
 const (
@@ -56,9 +58,18 @@ type memo struct {
 	// readLive means that status rests on live reads, which the watches may not have caught up with.
 	readLive bool
 	refused  failures
+	// unused is the last backup, if none of its objects is known to have been deleted.
+	unused     *backup
+	checkpoint sent
 	// After a failure, nothing is tried until retryAt, unless the PruneSet moves on from resourceVersion.
 	retryAt         time.Time
 	resourceVersion string
+}
+
+// sent is the last checkpoint that the API server took or refused.
+type sent struct {
+	value string
+	at    time.Time
 }
 
 // Setup adds the controllers for PruneSets and their backups to a manager.
@@ -75,18 +86,24 @@ func Setup(mgr manager.Manager, reporter *report.Reporter, options Options) erro
 	return setupExpiry(mgr, options.Shared)
 }
 
-// setsBeside names the PruneSets in the namespace of a change. Any object there may be selected, or use one that is,
-// and planning from the watches costs no request.
+// setsBeside names the PruneSets in the namespace of a change, and in those that the changed object refers to. Any
+// object there may be selected, or use one that is, and planning from the watches costs no request.
 func (r *reconciler) setsBeside(change state.Change) (names []outcome.Ref) {
-	namespace := change.Namespace
+	namespaces := []string{change.Namespace}
 	switch changed := cmp.Or(change.New, change.Old); {
-	case changed != nil && change.Resource == kinds.Namespaces:
-		namespace = changed.Ref.Name
+	case changed == nil:
+	case change.Resource == kinds.Namespaces:
+		namespaces = []string{changed.Ref.Name}
 	case (change.Resource == kinds.PruneSets || change.Resource == kinds.ClusterReloadPolicies) && !change.SpecChanged():
 		return nil // No plan rests on their status.
+	case change.Resource != kinds.ClusterReloadPolicies:
+		namespaces = slices.Concat(namespaces, changed.User.Reaches(), cmp.Or(change.Old, changed).User.Reaches())
+		namespaces = slices.DeleteFunc(namespaces, func(namespace string) bool { return namespace == metav1.NamespaceAll })
 	}
-	for _, set := range r.State.List(kinds.PruneSets, namespace) {
-		names = append(names, set.Name())
+	for _, namespace := range namespaces {
+		for _, set := range r.State.List(kinds.PruneSets, namespace) {
+			names = append(names, set.Name())
+		}
 	}
 	return names
 }
@@ -108,11 +125,12 @@ func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile
 		return reconcile.Result{RequeueAfter: wait}, nil
 	}
 
-	p := &pass{reconciler: r, name: name, set: set, last: last, failures: failures{}}
+	p := &pass{reconciler: r, name: name, set: set, last: last, failures: failures{}, backup: last.unused, checkpoint: last.checkpoint}
 	deleted, err := p.run(ctx)
-	next, wait := memo{readLive: p.readLive, refused: p.failures, resourceVersion: p.set.ResourceVersion}, engine.RescanInterval
+	next := memo{readLive: p.readLive, refused: p.failures, unused: p.backup, checkpoint: p.checkpoint, resourceVersion: p.set.ResourceVersion}
+	wait := engine.RescanInterval
 	if due := p.plan.Next; deleted {
-		wait = 0
+		wait, next.unused = 0, nil
 	} else if !due.IsZero() {
 		wait = min(wait, due.Sub(r.Clock.Now()))
 	}

@@ -47,6 +47,9 @@ type pass struct {
 	raced bool
 	// unsaved has a reason if the backup failed, which holds all that is due.
 	unsaved outcome.Outcome
+	// backup is the latest that was stored, and checkpoint the latest that was sent.
+	backup     *backup
+	checkpoint sent
 }
 
 // unfinished reports whether something went wrong that only another try can mend.
@@ -67,9 +70,12 @@ func (p *pass) run(ctx context.Context) (deleted bool, err error) {
 	batch := p.nextBatch(ctx)
 	if len(batch) > 0 && p.rules.BackupTTL() > 0 {
 		batch = p.confirm(ctx, p.save(ctx, batch))
+		p.discardUnused(ctx)
 	}
-	if err := p.writeStatus(ctx, batch); err != nil || len(batch) == 0 {
+	if err := p.writeStatus(ctx, batch); err != nil {
 		return false, err
+	} else if len(batch) == 0 {
+		return false, p.writeCheckpoint(ctx)
 	}
 	known := len(p.failures)
 	gone := p.each(ctx, batch, func(o *prune.Member) error { return p.delete(ctx, o) }, "delete")

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -27,6 +28,11 @@ import (
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=ingresses,verbs=list;watch
 // +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=rolebindings,verbs=list;watch
 // +kubebuilder:rbac:groups=upkeep.dev,resources=clusterreloadpolicies;prunesets;reloadpolicies;volumepatches,verbs=list;watch
+
+// +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=mutatingwebhookconfigurations;validatingwebhookconfigurations,verbs=list;watch
+// +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,verbs=get;list;watch
+// +kubebuilder:rbac:groups=apiregistration.k8s.io,resources=apiservices,verbs=list;watch
+// +kubebuilder:rbac:groups=gateway.networking.k8s.io,resources=gateways;grpcroutes;httproutes;tcproutes;tlsroutes;udproutes,verbs=list;watch
 
 // readTimeout keeps one unresponsive API group from occupying a worker.
 const readTimeout = 45 * time.Second
@@ -60,17 +66,20 @@ func (o *Options) readAndPlan(ctx context.Context, set *v1alpha1.PruneSet, read 
 
 	w := worldReader{Options: o, set: set, rules: rules, read: read}
 	w.world = prune.World{Now: o.Clock.Now(), Unhealthy: map[types.UID]*health.Problem{}}
-	var plan *prune.Plan
 	// Users can only shrink the plan, so an empty one ends the reading.
-	for _, step := range []func(context.Context) error{w.readMembers, w.readUsers} {
+	for _, step := range []func(context.Context) error{w.readMembers, w.readUsers, w.readReferrers} {
+		users := len(w.world.Users)
 		if err := step(ctx); err != nil {
 			return reading{rules: rules, plan: prune.Held(hold(err)), err: err}
 		}
-		if plan = prune.Decide(rules, w.world); plan.Size == 0 {
+		if w.plan == nil || len(w.world.Users) > users {
+			w.plan = prune.Decide(rules, w.world)
+		}
+		if w.plan.Size == 0 {
 			break
 		}
 	}
-	return reading{rules: rules, plan: plan}
+	return reading{rules: rules, plan: w.plan}
 }
 
 type worldReader struct {
@@ -79,6 +88,8 @@ type worldReader struct {
 	rules *prune.Rules
 	read  reader
 	world prune.World
+	// plan follows from what has been read so far.
+	plan *prune.Plan
 }
 
 func (w *worldReader) readMembers(ctx context.Context) error {
@@ -103,16 +114,25 @@ func (w *worldReader) readMembers(ctx context.Context) error {
 	return nil
 }
 
-func (w *worldReader) readUsers(ctx context.Context) (syncing error) {
+func (w *worldReader) readUsers(ctx context.Context) error {
 	custom := slices.SortedFunc(maps.Keys(w.Templates), func(a, b schema.GroupResource) int { return strings.Compare(a.String(), b.String()) })
-	queries := []state.Query{{Resource: kinds.Namespaces, Name: w.set.Namespace, MetadataOnly: true}}
-	for _, resource := range prune.UserResources(custom...) {
-		queries = append(queries, state.Query{Resource: resource, Namespace: w.set.Namespace})
+	return w.readEach(ctx, w.set.Namespace, append(prune.UserResources(custom...), kinds.Namespaces))
+}
+
+func (w *worldReader) readReferrers(ctx context.Context) error {
+	if len(w.Namespaces) > 0 {
+		return w.readEach(ctx, w.set.Namespace, w.plan.Referrers())
 	}
-	for _, query := range queries {
-		clusterScoped := query.Resource == kinds.Namespaces || query.Resource == kinds.ClusterReloadPolicies
-		if clusterScoped {
-			query.Namespace = ""
+	return w.readEach(ctx, metav1.NamespaceAll, w.plan.Referrers())
+}
+
+func (w *worldReader) readEach(ctx context.Context, namespace string, resources []schema.GroupResource) (syncing error) {
+	for _, resource := range resources {
+		query, clusterScoped := state.Query{Resource: resource}, kinds.ClusterScoped(resource)
+		if resource == kinds.Namespaces {
+			query.Name, query.MetadataOnly = w.set.Namespace, true
+		} else if !clusterScoped {
+			query.Namespace = namespace
 		}
 		objects, err := w.read(ctx, query)
 		switch {
@@ -120,7 +140,7 @@ func (w *worldReader) readUsers(ctx context.Context) (syncing error) {
 			syncing = err // The rest are read all the same, so that all their watches start together.
 		case errors.Is(err, kinds.ErrNotServed):
 		case clusterScoped && len(w.Namespaces) > 0 && apierrors.IsForbidden(err):
-			// A manager that cannot see cluster policies does not act on them either.
+			// A manager that is limited to some namespaces has no rights outside them.
 		case err != nil:
 			return &listError{query.Resource, err}
 		}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -21,6 +22,13 @@ import (
 
 // scanPage is how many whole objects one list may bring into memory. More of a kind than that are cheaper to list than to get.
 const scanPage = 25
+
+// backup is one that was stored.
+type backup struct {
+	id      string
+	secrets []string
+	objects []types.UID
+}
 
 // save backs up as many of the objects as fit in a batch, and returns those as it read them.
 func (p *pass) save(ctx context.Context, batch []*prune.Member) map[types.UID]*prune.Object {
@@ -62,11 +70,31 @@ func (p *pass) save(ctx context.Context, batch []*prune.Member) map[types.UID]*p
 			b.Objects = append(b.Objects, manifest)
 		}
 	}
-	if err := store.WriteBackup(ctx, p.Core.Secrets(p.set.Namespace), b); err != nil {
+	secrets, err := store.WriteBackup(ctx, p.Core.Secrets(p.set.Namespace), b)
+	if err != nil {
 		p.unsaved = backupFailure(err, b)
 		return nil
 	}
+	p.backup = &backup{id: b.ID, secrets: secrets, objects: slices.Collect(maps.Keys(read))}
 	return read
+}
+
+// discardUnused deletes the backup of an earlier try, once there is a newer one and a live read has found all of its
+// objects still there. So a deletion that keeps failing, for whatever reason, does not fill the namespace with backups.
+func (p *pass) discardUnused(ctx context.Context) {
+	unused := p.last.unused
+	if unused == nil || unused == p.backup {
+		return
+	}
+	alive := sets.New[types.UID]()
+	for _, v := range p.plan.Verdicts {
+		if v.DeletedAt.IsZero() {
+			alive.Insert(v.UID)
+		}
+	}
+	if alive.HasAll(unused.objects...) {
+		store.DiscardBackup(ctx, p.Core.Secrets(p.set.Namespace), unused.secrets)
+	}
 }
 
 func backupFailure(err error, b *store.Backup) outcome.Outcome {

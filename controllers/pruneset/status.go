@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
+	"al.essio.dev/pkg/shellescape"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/plan/prune"
 	"upkeep.dev/upkeep/controllers/internal/report"
@@ -25,6 +29,25 @@ func (p *pass) writeStatus(ctx context.Context, deleting []*prune.Member) error 
 		return err
 	}
 	written.ResourceVersion, p.set = reference.ResourceVersion, &written
+	return nil
+}
+
+// writeCheckpoint copies to an annotation what has to survive a restore. It sends each value once in a rescan interval,
+// so that it fights neither a deploy tool that has an old one in its manifests nor a rule that refuses it.
+func (p *pass) writeCheckpoint(ctx context.Context) error {
+	value, now := p.plan.Checkpoint(), p.Clock.Now()
+	justSent := value == p.checkpoint.value && now.Sub(p.checkpoint.at) < engine.RescanInterval
+	if value == "" || value == p.set.Annotations[v1alpha1.CheckpointAnnotation] || justSent || p.set.Spec.DryRun {
+		return nil
+	}
+	annotations := labels.Merge(p.set.Annotations, labels.Set{v1alpha1.CheckpointAnnotation: value})
+	err := p.Writer.SetAnnotations(ctx, report.Policy(kind, p.set), annotations)
+	if err == nil || refusal(err) {
+		p.checkpoint = sent{value, now}
+	}
+	if err != nil {
+		return fmt.Errorf("writing %s: %w", v1alpha1.CheckpointAnnotation, err)
+	}
 	return nil
 }
 
@@ -74,23 +97,29 @@ func (p *pass) overall(all *summary.Summary) outcome.Outcome {
 
 // announce counts the deletions and records them as Events.
 func (p *pass) announce(ctx context.Context, deleted []*prune.Member) {
-	reference, undo := report.Policy(kind, p.set), "no backup was made"
-	if p.rules.BackupTTL() > 0 {
-		undo = fmt.Sprintf("to undo: kubectl upkeep -n %s restore %s", p.set.Namespace, p.set.Name)
-	}
+	reference := report.Policy(kind, p.set)
 	var names []string
 	for _, o := range deleted {
 		report.Count(reference, v1alpha1.ReasonDeleted)
 		names = append(names, o.Ref.String())
 		if len(deleted) <= maxEvents {
-			note := fmt.Sprintf("Deleted %s (version %q); %s", o.Ref, o.Version, undo)
+			note := fmt.Sprintf("Deleted %s (version %q); %s", o.Ref, o.Version, p.undo(o.Resource.String()+"/"+o.Ref.Name))
 			p.Reporter.Event(reference, p.related(ctx, o), false, v1alpha1.ReasonDeleted, note)
 		}
 	}
 	if len(deleted) > maxEvents {
-		note := fmt.Sprintf("Deleted %s; %s", outcome.Enumerate(names), undo)
+		note := fmt.Sprintf("Deleted %s; %s", outcome.Enumerate(names), p.undo())
 		p.Reporter.Event(reference, p.related(ctx, deleted[0]), false, v1alpha1.ReasonDeleted, note)
 	}
+}
+
+// undo gives the command that restores some objects of this pass's batch, or with none named, all of it.
+func (p *pass) undo(objects ...string) string {
+	if p.rules.BackupTTL() == 0 {
+		return "no backup was made"
+	}
+	command := []string{"kubectl", "upkeep", "-n", p.set.Namespace, "restore", p.set.Name}
+	return "to undo: " + shellescape.QuoteCommand(slices.Concat(command, objects, []string{"--backup", p.backup.id}))
 }
 
 func (p *pass) related(ctx context.Context, o *prune.Member) *corev1.ObjectReference {

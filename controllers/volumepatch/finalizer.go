@@ -88,8 +88,7 @@ func (r *reconciler) deletedWithParent(ctx context.Context, patch *v1alpha1.Volu
 	if withParent || err != nil && !apierrors.IsForbidden(err) {
 		return withParent, 0, err
 	}
-	crds := schema.GroupResource{Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions"}
-	if withParent, err = r.going(ctx, crds, kinds.VolumePatches.String()); !apierrors.IsForbidden(err) {
+	if withParent, err = r.going(ctx, kinds.CRDs, kinds.VolumePatches.String()); !apierrors.IsForbidden(err) {
 		return withParent, 0, err
 	}
 

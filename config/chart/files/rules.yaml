@@ -91,6 +91,18 @@ tenant:
   - create
   - patch
 - apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - gateways
+  - grpcroutes
+  - httproutes
+  - tcproutes
+  - tlsroutes
+  - udproutes
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - networking.k8s.io
   resources:
   - ingresses
@@ -121,7 +133,6 @@ tenant:
 - apiGroups:
   - upkeep.dev
   resources:
-  - prunesets
   - reloadpolicies
   verbs:
   - get
@@ -138,6 +149,7 @@ tenant:
 - apiGroups:
   - upkeep.dev
   resources:
+  - prunesets
   - volumepatches
   verbs:
   - get
@@ -292,9 +304,19 @@ upkeep-manager:
 - apiGroups:
   - admissionregistration.k8s.io
   resources:
+  - mutatingwebhookconfigurations
   - validatingadmissionpolicies
   - validatingadmissionpolicybindings
+  - validatingwebhookconfigurations
   verbs:
+  - list
+  - watch
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
   - list
   - watch
 - apiGroups:
@@ -305,6 +327,13 @@ upkeep-manager:
   - customresourcedefinitions
   verbs:
   - get
+- apiGroups:
+  - apiregistration.k8s.io
+  resources:
+  - apiservices
+  verbs:
+  - list
+  - watch
 - apiGroups:
   - apps
   resources:
@@ -360,6 +389,18 @@ upkeep-manager:
   - create
   - patch
 - apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - gateways
+  - grpcroutes
+  - httproutes
+  - tcproutes
+  - tlsroutes
+  - udproutes
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - networking.k8s.io
   resources:
   - ingresses
@@ -391,7 +432,6 @@ upkeep-manager:
   - upkeep.dev
   resources:
   - clusterreloadpolicies
-  - prunesets
   - reloadpolicies
   verbs:
   - get
@@ -409,6 +449,7 @@ upkeep-manager:
 - apiGroups:
   - upkeep.dev
   resources:
+  - prunesets
   - volumepatches
   verbs:
   - get

@@ -95,6 +95,18 @@ rules:
   - create
   - patch
 - apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - gateways
+  - grpcroutes
+  - httproutes
+  - tcproutes
+  - tlsroutes
+  - udproutes
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - networking.k8s.io
   resources:
   - ingresses
@@ -125,7 +137,6 @@ rules:
 - apiGroups:
   - upkeep.dev
   resources:
-  - prunesets
   - reloadpolicies
   verbs:
   - get
@@ -142,6 +153,7 @@ rules:
 - apiGroups:
   - upkeep.dev
   resources:
+  - prunesets
   - volumepatches
   verbs:
   - get

@@ -6,4 +6,5 @@ spec:
   selector: {} # the whole namespace, since these Services have no other label
   kinds: [Service]
   version: "2"
+  requireReplacement: true
   gracePeriod: 3s

@@ -65,9 +65,9 @@ func run(input io.Reader) error {
 
 // clusterScoped lists the resources in the manager's rules that no Role can grant.
 var clusterScoped = []string{
-	"clusterreloadpolicies", "clusterreloadpolicies/status", "customresourcedefinitions", "namespaces",
-	"persistentvolumes", "storageclasses", "subjectaccessreviews", "tokenreviews",
-	"validatingadmissionpolicies", "validatingadmissionpolicybindings",
+	"apiservices", "clusterreloadpolicies", "clusterreloadpolicies/status", "customresourcedefinitions",
+	"mutatingwebhookconfigurations", "namespaces", "persistentvolumes", "storageclasses", "subjectaccessreviews", "tokenreviews",
+	"validatingadmissionpolicies", "validatingadmissionpolicybindings", "validatingwebhookconfigurations",
 }
 
 // inScope returns the part of the rules that is about cluster-scoped resources, or the rest.

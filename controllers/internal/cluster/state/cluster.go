@@ -168,7 +168,7 @@ func (c *Cluster) watch(resource schema.GroupResource) *watches {
 	switch {
 	case len(namespaces) == 0:
 		add("", "")
-	case resource == kinds.Namespaces, resource == kinds.ClusterReloadPolicies:
+	case kinds.ClusterScoped(resource):
 		// A manager that is limited to some namespaces has no rights on these.
 	default:
 		for _, namespace := range namespaces {

@@ -72,6 +72,9 @@ func (i *informer) run(ctx context.Context) {
 		case errors.Is(err, kinds.ErrNotServed):
 			i.replace(emptyStore())
 			i.setErr(err)
+			if i.query.Resource.Group == kinds.GatewayGroup {
+				i.awaitResolved(ctx)
+			}
 		case clock.Since(refusedSince) < refusalGrace:
 			i.setErr(ErrSyncing)
 		default:
@@ -88,6 +91,15 @@ func (i *informer) run(ctx context.Context) {
 			}
 		}
 		return false, nil //nolint:nilerr // Every failure is retried.
+	})
+}
+
+// awaitResolved waits, with no request, until a live read has found the resource to be served. It suits a resource that
+// is absent from most clusters for good, and that is read live before it matters.
+func (i *informer) awaitResolved(ctx context.Context) {
+	_ = retry.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
+		_, served := i.cluster.served.Load(i.query.Resource)
+		return served, nil
 	})
 }
 

@@ -30,6 +30,9 @@ import (
 // last-applied annotation.
 const defaultPageSize = 100
 
+// pageSizes has the resources whose objects are commonly of hundreds of kilobytes.
+var pageSizes = map[schema.GroupResource]int64{kinds.CRDs: 10}
+
 // Query picks objects of one resource.
 type Query struct {
 	Resource schema.GroupResource
@@ -52,8 +55,32 @@ func (c *Cluster) Live(ctx context.Context, q Query) ([]*Object, error) {
 			return nil, fmt.Errorf("listing %s: %w", q.Resource, err)
 		}
 		defer turn.Release(1)
+		if pageSizes[q.Resource] > 0 && !q.MetadataOnly && len(c.List(q.Resource, q.Namespace)) > 0 {
+			return c.revalidate(ctx, q)
+		}
 	}
 	return c.read(ctx, q)
+}
+
+// revalidate is read for large objects that seldom change. It lists their metadata, and gets those that the view has otherwise.
+func (c *Cluster) revalidate(ctx context.Context, q Query) (objects []*Object, err error) {
+	q.MetadataOnly, q.PageSize = true, defaultPageSize
+	listed, err := c.read(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range listed {
+		if watched := c.Get(q.Resource, o.Namespace, o.Ref.Name); watched != nil && watched.ResourceVersion == o.ResourceVersion {
+			objects = append(objects, watched)
+			continue
+		}
+		whole, err := c.read(ctx, Query{Resource: q.Resource, Namespace: o.Namespace, Name: o.Ref.Name})
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, whole...)
+	}
+	return objects, nil
 }
 
 func (c *Cluster) read(ctx context.Context, q Query) (objects []*Object, err error) {
@@ -129,9 +156,10 @@ func (c *Cluster) pages(ctx context.Context, q Query, visit func(client.Object) 
 	if err != nil {
 		return "", err
 	}
+	limit := client.Limit(cmp.Or(q.PageSize, pageSizes[q.Resource], defaultPageSize))
 	for next := ""; ; {
 		list := newList(kind, q)
-		if err := c.client.List(ctx, list, q.options(), client.Limit(cmp.Or(q.PageSize, defaultPageSize)), client.Continue(next)); err != nil {
+		if err := c.client.List(ctx, list, q.options(), limit, client.Continue(next)); err != nil {
 			return "", fmt.Errorf("listing %s: %w", q.Resource, c.noteAbsence(q.Resource, err))
 		}
 		items, _ := meta.ExtractList(list) // It fails only for what is no list.

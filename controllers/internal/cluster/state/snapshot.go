@@ -34,3 +34,6 @@ func (c *Cluster) Assume(resource schema.GroupResource, object client.Object) {
 		_ = s.indexer.Update(next) // It fails only for what has no name.
 	}
 }
+
+// AssumeServed has Resolve know a kind whose CRD does not exist yet. Reading the kind fails, and undoes this.
+func (c *Cluster) AssumeServed(kind Kind) { c.served.LoadOrStore(kind.Resource, kind) }

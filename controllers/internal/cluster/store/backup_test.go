@@ -77,7 +77,7 @@ func TestWriteAndRead(t *testing.T) {
 	secrets := fake.NewClientset().CoreV1().Secrets("shop")
 	want := []*Backup{large(), small(t)}
 	for _, b := range append(want, NewBackup("another", taken, time.Hour)) {
-		if err := WriteBackup(t.Context(), secrets, b); err != nil {
+		if _, err := WriteBackup(t.Context(), secrets, b); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -102,7 +102,7 @@ func TestFailedWriteLeavesNoParts(t *testing.T) {
 		return creates == 3, nil, errors.New("exceeded quota")
 	})
 	secrets := cluster.CoreV1().Secrets("shop")
-	if WriteBackup(t.Context(), secrets, large()) == nil {
+	if _, err := WriteBackup(t.Context(), secrets, large()); err == nil {
 		t.Fatal("no error")
 	}
 	if list, _ := secrets.List(t.Context(), metav1.ListOptions{}); len(list.Items) > 0 {

@@ -19,22 +19,27 @@ import (
 // ofType selects backups by their type, which unlike a label cannot be put on another's Secret.
 func ofType() fields.Selector { return fields.OneTermEqualSelector("type", v1alpha1.BackupSecretType) }
 
-// WriteBackup stores a backup. Unless it returns nil, nothing in the backup may be deleted.
-func WriteBackup(ctx context.Context, secrets corev1client.SecretInterface, b *Backup) error {
+// WriteBackup stores a backup, and returns the names of its Secrets. After an error, nothing in the backup may be deleted.
+func WriteBackup(ctx context.Context, secrets corev1client.SecretInterface, b *Backup) (names []string, err error) {
 	parts, err := b.pack()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for i, part := range parts {
+	for _, part := range parts {
+		names = append(names, part.Name) // A request that fails may have been carried out.
 		if _, err := secrets.Create(ctx, part, metav1.CreateOptions{FieldManager: v1alpha1.FieldManager}); err != nil {
-			for _, useless := range parts[:i] {
-				// This only gives the quota back early: a part that stays expires like any other.
-				_ = secrets.Delete(ctx, useless.Name, metav1.DeleteOptions{})
-			}
-			return err
+			DiscardBackup(ctx, secrets, names)
+			return nil, err
 		}
 	}
-	return nil
+	return names, nil
+}
+
+// DiscardBackup deletes the Secrets of a backup that is of no use. One that it cannot delete expires like any other.
+func DiscardBackup(ctx context.Context, secrets corev1client.SecretInterface, names []string) {
+	for _, name := range names {
+		_ = secrets.Delete(ctx, name, metav1.DeleteOptions{})
+	}
 }
 
 // ReadBackups returns a PruneSet's backups, newest first, and what is wrong with each that cannot be read.

@@ -25,6 +25,11 @@ func (w *Writer) SetFinalizers(ctx context.Context, policy *corev1.ObjectReferen
 	return patchPolicy(ctx, w.State, w.Client.Patch, policy, jsonpatch.NewOperation("add", "/metadata/finalizers", finalizers))
 }
 
+// SetAnnotations replaces a policy's annotations, unless the policy has changed since it was read.
+func (w *Writer) SetAnnotations(ctx context.Context, policy *corev1.ObjectReference, annotations map[string]string) error {
+	return patchPolicy(ctx, w.State, w.Client.Patch, policy, jsonpatch.NewOperation("add", "/metadata/annotations", annotations))
+}
+
 // patchPolicy advances policy.ResourceVersion if it succeeds.
 func patchPolicy[Option any](ctx context.Context, view *state.Cluster,
 	send func(context.Context, client.Object, client.Patch, ...Option) error, policy *corev1.ObjectReference, change jsonpatch.Operation,

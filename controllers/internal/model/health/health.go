@@ -39,7 +39,7 @@ type Object interface {
 // Check returns nil for an object that is healthy. w is its snapshot, if its kind is a known kind of workload.
 // It may drop the object's managedFields.
 func Check(object Object, w *workload.Workload) *Problem {
-	if custom, ok := object.(*unstructured.Unstructured); ok && w == nil && runsPods(custom) {
+	if custom, ok := object.(*unstructured.Unstructured); ok && w == nil && RunsPods(custom) {
 		w = workload.Of(workload.Kind{Path: []string{"spec", "template"}}, custom)
 	}
 	switch {
@@ -56,8 +56,8 @@ func Check(object Object, w *workload.Workload) *Problem {
 	return nil
 }
 
-// runsPods knows a workload whose kind was not declared to the manager, such as a CloneSet, by its shape.
-func runsPods(object *unstructured.Unstructured) bool {
+// RunsPods knows a workload whose kind was not declared to the manager, such as a CloneSet, by its shape.
+func RunsPods(object *unstructured.Unstructured) bool {
 	has := func(path ...string) bool {
 		_, found, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
 		return found

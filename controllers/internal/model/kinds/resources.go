@@ -22,6 +22,23 @@ var (
 	Secrets    = corev1.Resource("secrets")
 )
 
+// The resources by which the API server calls a Service.
+var (
+	APIServices        = registrations[0].Resource()
+	CRDs               = schema.GroupResource{Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions"}
+	MutatingWebhooks   = registrations[1].Resource()
+	ValidatingWebhooks = registrations[2].Resource()
+)
+
+var registrations = []Kind{
+	clusterScoped("apiregistration.k8s.io", "APIService", "apiservices"),
+	clusterScoped("admissionregistration.k8s.io", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"),
+	clusterScoped("admissionregistration.k8s.io", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"),
+}
+
+// GatewayGroup is that of the Gateway API, which most clusters do not serve.
+const GatewayGroup = "gateway.networking.k8s.io"
+
 // Upkeep's own resources.
 var (
 	ClusterReloadPolicies = own[0].Resource()
@@ -43,12 +60,18 @@ var group, version = v1alpha1.GroupVersion.Group, v1alpha1.GroupVersion.Version
 
 // Of returns the kind of a resource that is built in, or Upkeep's own.
 func Of(resource schema.GroupResource) (Kind, bool) {
-	for _, table := range [][]Kind{builtin, own} {
+	for _, table := range [][]Kind{builtin, registrations, own} {
 		if at := slices.IndexFunc(table, func(k Kind) bool { return k.Resource() == resource }); at >= 0 {
 			return table[at], true
 		}
 	}
 	return Kind{}, false
+}
+
+// ClusterScoped reports whether a resource is known to have no namespace.
+func ClusterScoped(resource schema.GroupResource) bool {
+	kind, _ := Of(resource)
+	return kind.ClusterScoped
 }
 
 // PolicyResource returns the resource of one of Upkeep's kinds.

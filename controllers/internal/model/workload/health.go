@@ -128,6 +128,12 @@ func (p *Pod) CrashLooping(now time.Time) bool {
 	return p.Crash != nil && !p.Terminating && (p.Crash.RunningSince.IsZero() || p.stableAt(0).After(now))
 }
 
+// DescribeCrash is for a pod that has a Crash.
+func (p *Pod) DescribeCrash() string {
+	c := p.Crash
+	return fmt.Sprintf("container %s of pod %s exited with code %d (restarts: %d)", c.Container, p.Name, c.ExitCode, c.Restarts)
+}
+
 func (p *Pod) stableAt(stableFor time.Duration) (at time.Time) {
 	if stableFor > 0 {
 		at = p.ReadySince.Add(stableFor)

@@ -15,8 +15,10 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 )
 
+// RevisionAnnotation numbers a Deployment's ReplicaSets.
+const RevisionAnnotation = "deployment.kubernetes.io/revision"
+
 const (
-	revisionAnnotation       = "deployment.kubernetes.io/revision"
 	argoRevisionAnnotation   = "rollout.argoproj.io/revision"
 	daemonSetGenerationLabel = "pod-template-generation"
 )
@@ -133,7 +135,7 @@ func ReplicaSetOf(set metav1.Object) *ReplicaSet {
 		return nil
 	}
 	annotations := set.GetAnnotations()
-	revision := cmp.Or(annotations[argoRevisionAnnotation], annotations[revisionAnnotation])
+	revision := cmp.Or(annotations[argoRevisionAnnotation], annotations[RevisionAnnotation])
 	return &ReplicaSet{set.GetUID(), owner.UID, revision, annotations[v1alpha1.ReloadRecordAnnotation]}
 }
 

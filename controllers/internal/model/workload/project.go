@@ -127,7 +127,7 @@ func (w *Workload) condition(kind string, status corev1.ConditionStatus, reason,
 }
 
 func (w *Workload) deployment(o *appsv1.Deployment) *corev1.PodTemplateSpec {
-	w.Kind, w.Paused, w.Revision = "Deployment", o.Spec.Paused, o.Annotations[revisionAnnotation]
+	w.Kind, w.Paused, w.Revision = "Deployment", o.Spec.Paused, o.Annotations[RevisionAnnotation]
 	w.pods(o.Spec.Selector, o.Status.ObservedGeneration, o.Spec.MinReadySeconds)
 	w.Desired, w.Total = ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas
 	w.Updated, w.Available = o.Status.UpdatedReplicas, o.Status.AvailableReplicas

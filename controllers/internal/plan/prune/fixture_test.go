@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -87,7 +88,9 @@ func (n *namespace) put(name, version string, body ...string) {
 	if builtin, err := kinds.Parse(kind); err == nil && builtin.Name != "" {
 		object.SetGroupVersionKind(schema.GroupVersionKind{Group: builtin.Group, Version: builtin.Version, Kind: builtin.Name})
 	}
-	object.SetNamespace(n.set.Namespace)
+	if object.GetNamespace() == "" {
+		object.SetNamespace(n.set.Namespace)
+	}
 	object.SetName(short)
 	if version != "" {
 		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{"version": version}))
@@ -97,7 +100,7 @@ func (n *namespace) put(name, version string, body ...string) {
 	} else {
 		n.lives[name]++
 	}
-	object.SetUID(types.UID(name + strings.Repeat("+", n.lives[name]-1)))
+	object.SetUID(n.uid(name))
 	n.stamp(object, `{"f:metadata":{"f:labels":{"f:version":{}}}}`)
 	n.objects[name] = object
 }
@@ -117,6 +120,11 @@ func (n *namespace) user(object *unstructured.Unstructured) *User {
 	case "VolumePatch":
 		return newVolumePatchUser(object)
 	}
+	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
+	resource.Resource = strings.Replace(resource.Resource, "gatewaies", "gateways", 1)
+	if referrer := newReferrer(resource.GroupResource(), object.GroupVersionKind().GroupKind(), object); referrer != nil {
+		return referrer
+	}
 	typed, err := clientscheme.Scheme.New(object.GroupVersionKind())
 	if err != nil {
 		return newWorkloadUser(object, []string{"spec", "pods"})
@@ -124,8 +132,8 @@ func (n *namespace) user(object *unstructured.Unstructured) *User {
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(object.Object, typed, true); err != nil {
 		n.t.Fatalf("%s: %v", object.GetName(), err)
 	}
-	meta, _ := typed.(metav1.Object)
-	return newUser(object.GroupVersionKind().GroupKind(), meta)
+	builtin, _ := typed.(metav1.Object)
+	return newUser(object.GroupVersionKind().GroupKind(), builtin)
 }
 
 // health judges a built-in workload in its own type, as the manager does.
@@ -164,6 +172,44 @@ func (n *namespace) store(plan *Plan, deleting []*Member) {
 	if ledger, learned := plan.Ledger(deleting); learned {
 		n.set.Status.Ledger = ledger
 	}
+	if checkpoint := plan.Checkpoint(); checkpoint != "" && len(deleting) == 0 {
+		metav1.SetMetaDataAnnotation(&n.set.ObjectMeta, v1alpha1.CheckpointAnnotation, checkpoint)
+	}
+}
+
+// restoreSet creates the PruneSet anew from its manifest, as a restore from a backup does.
+func (n *namespace) restoreSet() {
+	n.set.Status, n.set.CreationTimestamp, n.set.Generation = v1alpha1.PruneSetStatus{}, metav1.Time{}, 1
+	n.stamp(n.set, `{"f:spec":{"f:version":{}}}`)
+}
+
+// restoreObject does that for an object. A restored pod finds its owner again.
+func (n *namespace) restoreObject(name string, object *unstructured.Unstructured) {
+	n.lives[name]++
+	object.SetUID(n.uid(name))
+	object.SetCreationTimestamp(metav1.Time{})
+	n.stamp(object, `{"f:metadata":{"f:labels":{"f:version":{}}}}`)
+	n.objects[name] = object
+	for _, dependent := range n.objects {
+		owners := dependent.GetOwnerReferences()
+		for i, owner := range owners {
+			owners[i].UID = n.uid(owner.Kind + "/" + owner.Name)
+		}
+		dependent.SetOwnerReferences(owners)
+	}
+}
+
+func (n *namespace) uid(name string) types.UID {
+	return types.UID(name + strings.Repeat("+", max(0, n.lives[name]-1)))
+}
+
+// serve applies a Deployment, and gives it a ready pod that is labelled role=<role>.
+func (n *namespace) serve(name, role, version string, body ...string) {
+	n.t.Helper()
+	n.put("Deployment/"+name, version, body...)
+	n.put("Pod/"+name, "", "status: {conditions: [{type: Ready, status: 'True'}]}", fmt.Sprintf(
+		"metadata: {labels: {role: %s}, ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: %s, uid: %s}]}",
+		role, name, n.uid("Deployment/"+name)))
 }
 
 // replan plans and remembers, but deletes nothing.

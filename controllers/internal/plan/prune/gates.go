@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -14,8 +13,9 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 )
 
-// passGates says what each planned object waits for. Waiting maps an object to a user that has to go first.
-func (p *Plan) passGates(rules *Rules, world World, waiting map[types.UID]*User) {
+// passGates says what each planned object waits for.
+func (p *Plan) passGates(h *history, u *usage) {
+	rules, world, waiting := h.Rules, u.world, u.firstUsers()
 	var ids []id
 	for _, v := range p.Verdicts {
 		if v.Planned {
@@ -26,7 +26,7 @@ func (p *Plan) passGates(rules *Rules, world World, waiting map[types.UID]*User)
 	p.Size = len(planned)
 	p.ID = p.ledger.propose(planned, rules.set.Annotations[v1alpha1.ApproveAnnotation])
 	plannedSince := p.ledger.markPlanned(planned, world.Now)
-	approval, unhealthy := p.approvalGate(rules), healthGate(rules, world)
+	approval, unhealthy := p.approvalGate(rules, p.unreplaced(h, u)), healthGate(rules, world)
 
 	for _, v := range p.Verdicts {
 		if !v.Planned {
@@ -53,19 +53,32 @@ func (p *Plan) passGates(rules *Rules, world World, waiting map[types.UID]*User)
 	}
 }
 
-// propose returns the plan's ID, and records an approval of it. A plan keeps its ID
-// while objects only leave it, so an approval is not lost to a race with its own progress.
+// propose returns the plan's ID, and records an approval of it. A plan keeps its ID while objects only leave it, so an
+// approval is not lost to a race with its own progress. An object that has left is covered no more: the approver may
+// have been shown the plan without it.
 func (l *ledger) propose(planned idSet, approvedID string) string {
+	if !planned.covers(l.Proposed.Objects) {
+		l.Shrunk++
+	}
 	switch {
 	case len(planned) == 0:
 		l.Proposed, l.Approved = proposal{}, proposal{}
 	case !l.Proposed.Objects.covers(planned):
+		content := []string{fmt.Sprint(planned)}
+		if l.Shrunk > 0 {
+			content = append(content, fmt.Sprint(l.Shrunk))
+		}
 		// The prefix keeps YAML from reading the ID as a number.
-		l.Proposed = proposal{ID: fmt.Sprintf("p%016x", idOf(fmt.Sprint(planned))), Objects: planned}
+		l.Proposed = proposal{ID: fmt.Sprintf("p%016x", idOf(content...)), Objects: planned}
+	default:
+		l.Proposed.Objects = planned
 	}
-	if approvedID == l.Proposed.ID {
+	switch approvedID {
+	case l.Proposed.ID:
 		l.Approved = l.Proposed
-	} else if approvedID != l.Approved.ID {
+	case l.Approved.ID:
+		l.Approved.Objects = l.Approved.Objects.intersect(planned)
+	default:
 		l.Approved = proposal{}
 	}
 	return l.Proposed.ID
@@ -94,9 +107,13 @@ func (l *ledger) markPlanned(planned idSet, now time.Time) map[id]time.Time {
 	return plannedSince
 }
 
-func (p *Plan) approvalGate(rules *Rules) outcome.Outcome {
+func (p *Plan) approvalGate(rules *Rules, unreplaced string) outcome.Outcome {
 	var cause string
 	switch limit := int(ptr.Deref(rules.spec.MaxDeletions, defaultMaxDeletions)); {
+	case p.ledger.Restored != "":
+		cause = "the PruneSet was restored without its status, and cannot tell why these were left; the next release prunes as usual"
+	case unreplaced != "":
+		cause = unreplaced
 	case rules.spec.Approval == v1alpha1.ApprovalManual:
 		cause = "spec.approval is Manual"
 	case p.Size > limit:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -68,7 +69,7 @@ func (h *history) addNewcomers() {
 	appeared := map[string]moment{}
 	for version, objects := range h.present {
 		if h.releases[version] == nil {
-			appeared[version] = slices.MinFunc(objects, func(a, b *Member) int { return a.labelled.compare(b.labelled) }).labelled
+			appeared[version] = appearance(objects, version == h.Version)
 		}
 	}
 	// A version that an earlier plan under the same spec did not see is later, whatever the clocks say.
@@ -76,7 +77,7 @@ func (h *history) addNewcomers() {
 	for _, version := range slices.SortedFunc(maps.Keys(appeared), func(a, b string) int {
 		return cmp.Or(appeared[a].compare(appeared[b]), cmp.Compare(a, b))
 	}) {
-		r := &release{Version: version}
+		r := &release{Version: version, Restored: h.ledger.Restored != "" && (version == h.ledger.Restored || h.ledger.Generation == 0)}
 		if version != h.Version && (plannedBefore || appeared[version].compare(h.ledger.DeclaredAt) > 0) {
 			r.AheadOf = h.Version
 		}
@@ -85,16 +86,38 @@ func (h *history) addNewcomers() {
 	}
 }
 
+// appearance is when the first of a version's objects got its label. Where the order within that second is unknown, the
+// declared version counts as the earlier, which keeps the other.
+func appearance(objects []*Member, declared bool) moment {
+	first := moment{Second: math.MaxInt64}
+	for _, o := range objects {
+		if at := (moment{o.labelled.Second, cmp.Or(o.labelled.Revision, math.MaxUint64)}); at.compare(first) < 0 {
+			first = at
+		}
+	}
+	if declared && first.Revision == math.MaxUint64 {
+		first.Revision = 0
+	}
+	return first
+}
+
 func (h *history) recordMembers() {
-	var everyone []id
+	var everyone, current []id
 	for version, objects := range h.present {
 		r := h.releases[version]
 		for _, o := range objects {
 			r.Members = append(r.Members, o.nameID())
 			everyone = append(everyone, o.nameID())
+			if version == h.Version {
+				current = append(current, o.nameID())
+			}
 		}
 	}
 	alive := newIDSet(everyone)
+	h.ledger.forgetServing(newIDSet(current).has)
+	if h.ledger.Current != h.Version {
+		h.ledger.forgetServing(func(member id) bool { return !alive.has(member) })
+	}
 	for _, r := range h.ledger.Releases {
 		r.Members = slices.DeleteFunc(newIDSet(r.Members), func(member id) bool { return !alive.has(member) })
 	}
@@ -130,11 +153,12 @@ func (h *history) disagreement() outcome.Outcome {
 	return outcome.Outcome{}
 }
 
-// onlyLeftovers spots a step back to a release from before the PruneSet, whose members were never
-// seen to move on. If that would leave no workload at all, it is a typo or a rollback yet to be applied.
+// onlyLeftovers spots a step back to a release from before the PruneSet or its restore, whose members were
+// never seen to move on. If that would leave no workload at all, it is a typo or a rollback yet to be applied.
 func (h *history) onlyLeftovers() bool {
 	declared, last := h.releases[h.Version], h.releases[h.ledger.Current]
-	if last == nil || declared.WasCurrent || slices.Index(h.ledger.Releases, declared) > slices.Index(h.ledger.Releases, last) {
+	tracked := declared.WasCurrent && !declared.Restored
+	if last == nil || tracked || slices.Index(h.ledger.Releases, declared) > slices.Index(h.ledger.Releases, last) {
 		return false
 	}
 	if its, theirs := parseVersion(h.Version), parseVersion(last.Version); its.comparable(theirs) && its.number.GreaterThan(theirs.number) {
@@ -172,7 +196,7 @@ func (h *history) moveOn() {
 	l, current := h.ledger, h.releases[h.Version]
 	at := slices.Index(l.Releases, current)
 	for i, r := range l.Releases {
-		if i > at && l.Current != "" && !current.WasCurrent && !r.WasCurrent {
+		if i > at && !current.WasCurrent && !r.WasCurrent {
 			r.AheadOf = h.Version
 		} else if r.AheadOf != h.Version {
 			r.AheadOf = ""
@@ -181,6 +205,9 @@ func (h *history) moveOn() {
 	current.WasCurrent, current.AheadOf = true, ""
 	l.Releases = append(slices.Delete(l.Releases, at, at+1), current)
 	l.Current = h.Version
+	if l.Restored != h.Version {
+		l.Restored = ""
+	}
 }
 
 func (h *history) forget() {
@@ -188,7 +215,8 @@ func (h *history) forget() {
 	gone, members := 0, 0
 	for _, r := range slices.Backward(h.ledger.Releases) {
 		if r.Version != h.Version && r.Version != h.ledger.Current {
-			if h.present[r.Version] == nil {
+			arriving := r.Restored && h.ledger.Restored != "" // A restore may bring the PruneSet before the objects.
+			if h.present[r.Version] == nil && !arriving {
 				if !r.WasCurrent || gone == maxGone {
 					continue
 				}

@@ -2,13 +2,17 @@ package prune
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 )
 
 func TestAhead(t *testing.T) {
+	// The other version gets its label before the current one does, or after.
 	for _, test := range []struct{ current, other, before, after string }{
 		{"10", "9", "Deleting", "Deleting"},
 		{"9", "10", "Newer", "Newer"},
@@ -26,23 +30,34 @@ func TestAhead(t *testing.T) {
 		{"2030-9-1", "2030-10-1", "Deleting", "Newer"},
 	} {
 		for _, tick := range []time.Duration{time.Second, 0} {
-			t.Run(fmt.Sprint(test.other, " beside ", test.current, " at ", tick), func(t *testing.T) {
-				n := newNamespace(t)
-				n.tick = tick
-				n.put("ConfigMap/current", test.current)
-				n.put("ConfigMap/other", test.other)
-				n.declare(test.current)
-				n.expect("ConfigMap/other " + test.before)
-
-				n = newNamespace(t)
-				n.tick = tick
-				n.put("ConfigMap/current", test.current)
-				n.declare(test.current)
-				n.put("ConfigMap/other", test.other)
-				n.expect("ConfigMap/other " + test.after)
-			})
+			for order, want := range map[string]string{"other current set": test.before, "current other set": test.after, "current set other": test.after} {
+				t.Run(fmt.Sprint(test.other, " beside ", test.current, " at ", tick, ": ", order), func(t *testing.T) {
+					n := newNamespace(t)
+					n.tick = tick
+					for step := range strings.FieldsSeq(order) {
+						map[string]func(){
+							"other":   func() { n.put("ConfigMap/other", test.other) },
+							"current": func() { n.put("ConfigMap/current", test.current) },
+							"set":     func() { n.declare(test.current) },
+						}[step]()
+					}
+					n.expect("ConfigMap/other " + want)
+				})
+			}
 		}
 	}
+}
+
+// Once a controller has written status, an object's resource version no longer tells the order within a second.
+func TestNewSetThatNamesALeftoversHash(t *testing.T) {
+	n := newNamespace(t)
+	n.tick = 0
+	n.put("ConfigMap/leftover", "f00d")
+	n.put("Deployment/web", "beef")
+	web := n.objects["Deployment/web"]
+	web.SetManagedFields(append(web.GetManagedFields(), metav1.ManagedFieldsEntry{Subresource: "status"}))
+	n.declare("f00d")
+	n.expect("Deployment/web Newer")
 }
 
 // release lands one object of its own, declares it, and deletes nothing.

@@ -36,10 +36,17 @@ type ledger struct {
 	Releases []*release `json:"releases,omitempty"`
 	// HeldSince is when the objects and spec.version began to disagree, in Unix milliseconds.
 	HeldSince int64 `json:"heldSince,omitempty"`
+	// Restored is the version that was declared when the PruneSet came back without its status, until it moves on. What
+	// it was holding is unknown meanwhile, so every plan needs approval.
+	Restored string `json:"restored,omitempty"`
 
 	Planned  []cohort `json:"due,omitempty"`
 	Proposed proposal `json:"proposed,omitzero"`
 	Approved proposal `json:"approved,omitzero"`
+	// Shrunk counts the times that a proposal lost objects. It keeps the ID of the larger plan from being given again.
+	Shrunk int64 `json:"shrunk,omitempty"`
+	// Serving holds, by kind, the name IDs of the planned objects that need a replacement.
+	Serving map[string]idSet `json:"serving,omitempty"`
 
 	// Deleting is written before the deletes, and settled into Pruned by the next plan.
 	Deleting []attempt `json:"deleting,omitempty"`
@@ -54,6 +61,8 @@ type release struct {
 	AheadOf string `json:"aheadOf,omitempty"`
 	// Members are the name IDs of the living objects that carry this version, or once did.
 	Members idSet `json:"members,omitempty"`
+	// Restored means that its objects were all created anew, and that its earlier members are unknown.
+	Restored bool `json:"restored,omitempty"`
 }
 
 // cohort is the instances that became due at one time, in Unix milliseconds.
@@ -167,4 +176,8 @@ func (s idSet) has(member id) bool {
 
 func (s idSet) covers(other idSet) bool {
 	return !slices.ContainsFunc(other, func(member id) bool { return !s.has(member) })
+}
+
+func (s idSet) intersect(other idSet) idSet {
+	return slices.DeleteFunc(slices.Clone(s), func(member id) bool { return !other.has(member) })
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -41,14 +42,26 @@ func TestLedgerV1(t *testing.T) {
 	today, _ := decodeLedger(n.set.Status.Ledger)
 	n.set.Status.Ledger = strings.TrimSpace(string(golden))
 	stored, err := decodeLedger(n.set.Status.Ledger)
-	if diff := cmp.Diff(stored, today); err != nil || diff != "" {
+	// The first release had no Shrunk, which is part of a plan's ID.
+	later := []cmp.Option{cmpopts.IgnoreFields(ledger{}, "Shrunk"), cmpopts.IgnoreFields(proposal{}, "ID")}
+	if diff := cmp.Diff(stored, today, later...); err != nil || diff != "" {
 		t.Errorf("error %v; (-stored +today):\n%s", err, diff)
 	}
 
+	n.set.Annotations[v1alpha1.ApproveAnnotation] = stored.Approved.ID
 	n.put("ConfigMap/pruned", "aaa")
 	delete(n.objects, "ConfigMap/doomed")
 	n.put("ConfigMap/doomed", "bbb")
 	n.expect("ConfigMap/pruned Recreated", "ConfigMap/doomed Recreated", "ConfigMap/landing Newer", "ConfigMap/bbb Deleting")
+}
+
+func TestLedgerV1LaterFields(t *testing.T) {
+	const golden = `{"label":"version","generation":0,"declared":"","declaredAt":{"second":0,"revision":0},` +
+		`"releases":[{"version":"2","restored":true}],"restored":"2","shrunk":3,"serving":{"Service":[7]}}` + "\n"
+	l := ledger{Label: "version", Releases: []*release{{Version: "2", Restored: true}}, Restored: "2", Shrunk: 3, Serving: map[string]idSet{"Service": {7}}}
+	if l.String() != golden {
+		t.Errorf("got %s", &l)
+	}
 }
 
 func TestUnreadableLedgerHoldsAndIsKept(t *testing.T) {

@@ -66,6 +66,8 @@ type Object struct {
 	keepMarks   map[string]string
 	annotations id
 	finalizers  []string
+	// applied means that kubectl upkeep apply wrote it.
+	applied bool
 	// created is when the object was, and labelledAt has the labels that were set later than that.
 	created    moment
 	labelledAt map[string]int64
@@ -80,6 +82,7 @@ func NewObject(kind schema.GroupKind, meta metav1.Object) *Object {
 		keepMarks:       marksOf(meta.GetAnnotations()),
 		annotations:     idOf(fmt.Sprintf("%q", meta.GetAnnotations())),
 		finalizers:      meta.GetFinalizers(),
+		applied:         WrittenByApply(kind.Kind, meta),
 		created:         creationOf(meta),
 	}
 	if len(object.Owners) == 0 && len(object.Labels) > 0 { // An owned object's labels speak for no release.

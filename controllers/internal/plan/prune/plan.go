@@ -7,6 +7,7 @@
 package prune
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -51,6 +52,8 @@ type Plan struct {
 	// Hold has a reason if nothing at all may be deleted.
 	Hold     outcome.Outcome
 	Verdicts []*Verdict
+	// Current are the objects that the current version released.
+	Current []*Member
 	// ID identifies the planned objects, and Size counts them.
 	ID   string
 	Size int
@@ -81,17 +84,30 @@ func Decide(rules *Rules, world World) *Plan {
 	if l.Label != rules.VersionLabel {
 		*l = ledger{Label: rules.VersionLabel}
 	}
+	if checkpoint := rules.set.Annotations[v1alpha1.CheckpointAnnotation]; p.stored == "" && checkpoint != "" {
+		*l = *restoredLedger(rules, checkpoint)
+	}
 	h := observe(rules, l, world.Objects)
 	p.Doubtful = p.stored != "" && (h.learned || len(l.Deleting) > 0)
+	p.Current = h.present[h.Version]
 	p.judgeEach(h, world)
 	if h.hold.Reason != "" {
 		p.holdAll(h.hold, world.Now)
 		return p
 	}
 	l.HeldSince = 0
-	waiting := p.spareUsed(rules, world)
-	p.passGates(rules, world, waiting)
+	u := newUsage(p, rules.set.Namespace, world)
+	u.spareUsed(rules)
+	p.passGates(h, u)
 	return p
+}
+
+// Versions returns those that the PruneSet knows to have been released or applied.
+func (p *Plan) Versions() (versions []string) {
+	for _, r := range cmp.Or(p.ledger, &ledger{}).Releases {
+		versions = append(versions, r.Version)
+	}
+	return versions
 }
 
 // Held returns the plan that deletes nothing and learns nothing.
@@ -163,6 +179,9 @@ func keepReason(h *history, o *Member, wasPruned bool, retained []string) outcom
 	switch ahead := h.ahead(o); {
 	case o.Version == "" && h.spec.Unlabelled != v1alpha1.UnlabelledDelete:
 		return keep.Becausef(v1alpha1.ReasonUnlabelled, "has no %s label; give it one, or set spec.unlabelled to Delete", h.VersionLabel)
+	case o.Version != "" && h.notApplied(o):
+		return keep.Because(v1alpha1.ReasonNotApplied,
+			"has the set's labels, but kubectl upkeep apply did not write it; remove the labels, or delete it by hand")
 	case wasPruned:
 		return keep.Because(v1alpha1.ReasonRecreated,
 			"came back after it was pruned, so a deploy tool still wants it; "+

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"upkeep.dev/upkeep/api/v1alpha1"
 )
 
@@ -29,6 +31,7 @@ func TestKeepReasons(t *testing.T) {
 		{namespace: "kube-system", name: "Service/kube-dns", version: "1", metadata: "labels: {k8s-app: kube-dns}", want: "Protected"},
 		{namespace: "kube-system", name: "Service/mine", version: "1", want: "Deleting"},
 		{namespace: "upkeep-system", name: "Secret/upkeep-key", spec: "unlabelled: Delete", want: "Protected"},
+		{name: "Role/a", version: "1", metadata: "labels: {upkeep.dev/set-namespace: monitoring}", want: "Protected"},
 		{name: "Secret/a", version: "1", metadata: "labels: {upkeep.dev/backup: x}", want: "Protected"},
 		{name: "Secret/a", version: "1", metadata: "labels: {owner: helm, name: web, status: superseded}", want: "Protected"},
 	} {
@@ -127,6 +130,45 @@ func TestApproval(t *testing.T) {
 	}
 	n.set.Annotations = nil
 	n.expect("ConfigMap/later ApprovalRequired")
+}
+
+func TestApprovalDoesNotCoverWhatLeftAndReturned(t *testing.T) {
+	for _, emptied := range []bool{false, true} {
+		n := midRelease(t, "approval: Manual")
+		n.put("ConfigMap/shown", "1")
+		n.put("ConfigMap/hidden", "1")
+		n.replan()
+		n.put("Pod/hides", "", "spec: "+usesConfig("hidden"))
+		n.set.Annotations[v1alpha1.ApproveAnnotation] = n.replan().ID
+		n.expect("ConfigMap/shown Deleting", "ConfigMap/hidden InUse")
+		if emptied {
+			n.put("Pod/empties", "", "spec: "+usesConfig("shown"))
+			n.replan()
+		}
+		delete(n.objects, "Pod/hides")
+		delete(n.objects, "Pod/empties")
+		n.set.Annotations[v1alpha1.ApproveAnnotation] = n.expect("ConfigMap/hidden ApprovalRequired").ID
+		n.expect("ConfigMap/hidden Deleting")
+	}
+}
+
+func TestOnlyWhatApplyWrote(t *testing.T) {
+	n := newNamespace(t)
+	n.set.Annotations = map[string]string{v1alpha1.AppliedAnnotation: "PruneSet/shop"}
+	applied := func(as string) string { return "metadata: {annotations: {upkeep.dev/applied: " + as + "}}" }
+	n.put("Secret/old", "1", applied("Secret/old"))
+	n.put("Secret/labelled", "1")
+	n.put("Secret/copy", "1", applied("Secret/old"))
+	n.put("Secret/by-0.1.0", "1", "metadata: {labels: {upkeep.dev/set: shop}}")
+	n.objects["Secret/by-0.1.0"].SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: "upkeep-apply"}})
+	n.put("Secret/new", "2")
+	n.declare("2")
+	n.expectHold("CurrentVersionMissing", `["1"]`)
+
+	n.put("Secret/new", "2", applied("Secret/new"))
+	n.expect("Secret/old Deleting", "Secret/by-0.1.0 Deleting", "Secret/labelled NotApplied", "Secret/copy NotApplied")
+	n.set.Annotations = nil
+	n.expect("Secret/labelled Deleting")
 }
 
 func TestApprovalDoesNotPassToANamesake(t *testing.T) {

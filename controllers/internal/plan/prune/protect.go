@@ -1,6 +1,7 @@
 package prune
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ var (
 	endpointsKind = schema.GroupKind{Kind: "Endpoints"}
 	podKind       = schema.GroupKind{Kind: "Pod"}
 	secretKind    = schema.GroupKind{Kind: "Secret"}
+	serviceKind   = schema.GroupKind{Kind: "Service"}
 	pruneSetKind  = schema.GroupKind{Group: v1alpha1.GroupVersion.Group, Kind: "PruneSet"}
 )
 
@@ -117,6 +119,8 @@ func (r *Rules) belongsTo(o *Member) string {
 	case o.Labels["owner"] == "helm" && o.Labels["name"] != "" && o.Labels["status"] != "":
 		// Helm labels the record of each revision with version: N.
 		return "Helm's release history"
+	case cmp.Or(o.Labels[v1alpha1.SetNamespaceLabel], r.set.Namespace) != r.set.Namespace:
+		return fmt.Sprintf("PruneSet/%s in %s", o.Labels[v1alpha1.SetLabel], o.Labels[v1alpha1.SetNamespaceLabel])
 	}
 	return ""
 }
@@ -132,7 +136,30 @@ func ownedBy(o *Member) string {
 	return ""
 }
 
+// WrittenByApply reports whether kubectl upkeep apply wrote an object. Version 0.1.0 set no annotation, and is known by
+// its field manager.
+func WrittenByApply(kind string, object metav1.Object) bool {
+	if name, annotated := object.GetAnnotations()[v1alpha1.AppliedAnnotation]; annotated {
+		return name == kind+"/"+object.GetName()
+	}
+	return object.GetLabels()[v1alpha1.SetLabel] != "" && managedByApply(object)
+}
+
+func managedByApply(object metav1.Object) bool {
+	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == v1alpha1.ApplyFieldManager
+	})
+}
+
+// MadeByApply reports whether kubectl upkeep apply created a PruneSet, rather than took over one that was written by hand.
+func MadeByApply(set *v1alpha1.PruneSet) bool {
+	return WrittenByApply(pruneSetKind.Kind, set) || set.Spec.Selector.MatchLabels[v1alpha1.SetLabel] == set.Name && managedByApply(set)
+}
+
+// notApplied reports whether an object only has the labels of a set that apply made, as when an operator copies them.
+func (r *Rules) notApplied(o *Member) bool { return r.madeByApply && !o.applied }
+
 // released reports whether an object's version label speaks for a release.
 func (r *Rules) released(o *Member) bool {
-	return o.Version != "" && !o.terminating() && ownedBy(o) == "" && r.belongsTo(o) == ""
+	return o.Version != "" && !o.terminating() && ownedBy(o) == "" && r.belongsTo(o) == "" && !r.notApplied(o)
 }

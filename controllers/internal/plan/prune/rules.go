@@ -29,13 +29,14 @@ type Rules struct {
 	set             *v1alpha1.PruneSet
 	spec            *v1alpha1.PruneSetSpec
 	systemNamespace string
+	madeByApply     bool
 }
 
 // NewRules parses a PruneSet. The system namespace is the manager's own.
 func NewRules(set *v1alpha1.PruneSet, systemNamespace string) (*Rules, error) {
 	r := &Rules{
 		VersionLabel: cmp.Or(set.Spec.VersionLabel, defaultVersionLabel), Version: set.Spec.Version.String(),
-		set: set, spec: &set.Spec, systemNamespace: systemNamespace,
+		set: set, spec: &set.Spec, systemNamespace: systemNamespace, madeByApply: MadeByApply(set),
 	}
 	var err error
 	if r.Selector, err = metav1.LabelSelectorAsSelector(&set.Spec.Selector); err != nil {

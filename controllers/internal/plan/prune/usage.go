@@ -1,10 +1,10 @@
 package prune
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -29,16 +29,18 @@ var (
 
 // usage is the graph of who owns and who uses whom.
 type usage struct {
-	world   World
-	nodes   map[types.UID]*Node
-	byRef   map[outcome.Ref]*Member
-	planned map[types.UID]*Verdict
+	world World
+	// namespace is the PruneSet's.
+	namespace string
+	nodes     map[types.UID]*Node
+	byRef     map[outcome.Ref]*Member
+	planned   map[types.UID]*Verdict
+	// needed has the objects that were taken out of the plan.
+	needed map[types.UID]bool
 }
 
-// spareUsed takes out of the plan whatever something that stays needs. For each
-// object that only has users that are going too, it returns one of those.
-func (p *Plan) spareUsed(rules *Rules, world World) map[types.UID]*User {
-	u := newUsage(p, world)
+// spareUsed takes out of the plan whatever something that stays needs.
+func (u *usage) spareUsed(rules *Rules) {
 	u.spareShared(rules)
 	u.spareOwners(rules)
 	// What is spared stays, and may in turn need something else.
@@ -48,18 +50,30 @@ func (p *Plan) spareUsed(rules *Rules, world World) map[types.UID]*User {
 			u.spareLastBackends()
 		}
 	}
-	waiting := map[types.UID]*User{}
-	for _, user := range slices.Backward(world.Users) {
-		for _, o := range u.usedBy(user) {
-			waiting[o.UID] = user
-		}
-	}
-	return waiting
 }
 
-func newUsage(p *Plan, world World) *usage {
+// firstUsers returns a user of each object that has any. Those of a planned object are going too.
+func (u *usage) firstUsers() map[types.UID]*User {
+	first := map[types.UID]*User{}
+	for _, user := range slices.Backward(u.world.Users) {
+		for _, o := range u.usedBy(user) {
+			first[o.UID] = user
+		}
+	}
+	return first
+}
+
+// Unused returns the objects that nothing uses or owns, and that are neither marked nor the system's own.
+func (r *Rules) Unused(world World) []*Member {
+	users := newUsage(&Plan{}, r.set.Namespace, world).firstUsers()
+	return slices.DeleteFunc(slices.Clone(world.Objects), func(o *Member) bool {
+		return users[o.UID] != nil || o.terminating() || cmp.Or(ownedBy(o), r.belongsTo(o), r.markedBy(o)) != ""
+	})
+}
+
+func newUsage(p *Plan, namespace string, world World) *usage {
 	u := &usage{
-		world: world,
+		world: world, namespace: namespace, needed: map[types.UID]bool{},
 		nodes: map[types.UID]*Node{}, byRef: map[outcome.Ref]*Member{}, planned: map[types.UID]*Verdict{},
 	}
 	for _, o := range world.Objects {
@@ -81,6 +95,7 @@ func (u *usage) spare(uid types.UID, reason, message string) {
 	if v := u.planned[uid]; v != nil {
 		v.Planned, v.Outcome = false, outcome.Done.Because(reason, message)
 		delete(u.planned, uid)
+		u.needed[uid] = true
 	}
 }
 
@@ -124,35 +139,49 @@ func (u *usage) spareReferred() {
 		if len(used) == 0 || u.leaves(&user.Node) {
 			continue
 		}
+		name := user.Describe()
+		if user.home != "" && user.home != u.namespace {
+			name += " in " + user.home
+		}
 		for _, o := range used {
-			u.spare(o.UID, v1alpha1.ReasonInUse, "used by "+user.Describe())
+			u.spare(o.UID, v1alpha1.ReasonInUse, "used by "+name)
 			for _, owner := range u.ancestors(&o.Node) {
-				u.spare(owner, v1alpha1.ReasonInUse, fmt.Sprintf("owns %s, which is used by %s", o.Ref, user.Describe()))
+				u.spare(owner, v1alpha1.ReasonInUse, fmt.Sprintf("owns %s, which is used by %s", o.Ref, name))
 			}
 		}
 	}
 }
 
+// spareLastBackends keeps the workloads without which a Service that stays would have no ready pod. An old Service
+// that stays only because it is in use, as by a webhook, keeps its workloads also while none of their pods is ready.
 func (u *usage) spareLastBackends() {
 	for _, service := range u.world.Users {
 		if service.backends == nil || u.leaves(&service.Node) {
 			continue
 		}
-		var ready []*Node
-		for _, pod := range u.world.Users {
-			if pod.serving != nil && service.backends.Matches(labels.Set(pod.serving)) {
-				ready = append(ready, &pod.Node)
-			}
+		pods, why := u.backends(service, true), "the only ready backend of "
+		if len(pods) == 0 && u.needed[service.UID] {
+			pods, why = u.backends(service, false), "the only backend of "
 		}
-		if slices.ContainsFunc(ready, func(pod *Node) bool { return !u.leaves(pod) }) {
+		if slices.ContainsFunc(pods, func(pod *Node) bool { return !u.leaves(pod) }) {
 			continue
 		}
-		for _, pod := range ready {
+		for _, pod := range pods {
 			for _, uid := range append(u.ancestors(pod), pod.UID) {
-				u.spare(uid, v1alpha1.ReasonInUse, fmt.Sprintf("the only ready backend of %s", service.Ref))
+				u.spare(uid, v1alpha1.ReasonInUse, why+service.Ref.String())
 			}
 		}
 	}
+}
+
+// backends returns the ready pods that a Service selects, or else the unready ones.
+func (u *usage) backends(service *User, ready bool) (pods []*Node) {
+	for _, pod := range u.world.Users {
+		if pod.podLabels != nil && pod.ready == ready && service.backends.Matches(pod.podLabels) {
+			pods = append(pods, &pod.Node)
+		}
+	}
+	return pods
 }
 
 func (u *usage) usedBy(user *User) (used []*Member) {
@@ -160,6 +189,9 @@ func (u *usage) usedBy(user *User) (used []*Member) {
 		return nil
 	}
 	for _, ref := range user.uses {
+		if ref.Namespace == u.namespace {
+			ref.Namespace = ""
+		}
 		if o := u.byRef[ref]; o != nil {
 			used = append(used, o)
 		}

@@ -28,11 +28,14 @@ import (
 type User struct {
 	Node
 
-	uses       []outcome.Ref
+	uses       []outcome.Ref        // with a namespace only for a referrer
+	home       string               // the namespace of a referrer
 	patterns   []func(*Member) bool // uses that no one name stands for
 	history    bool                 // it only serves a rollback
 	backends   labels.Selector      // of a Service
-	serving    map[string]string    // the labels of a pod that is ready
+	external   bool                 // of a Service whose endpoints someone else keeps
+	podLabels  labels.Set           // of a pod that has not finished, and is not terminating
+	ready      bool                 // of such a pod
 	isCurrent  func(*Member) bool   // of a PruneSet
 	namespaces labels.Selector      // of a ClusterReloadPolicy
 }
@@ -66,7 +69,7 @@ func UserOf(resource schema.GroupResource, kind schema.GroupKind, object metav1.
 	case templatePath != nil:
 		return newWorkloadUser(custom, templatePath)
 	}
-	return nil
+	return newReferrer(resource, kind, object)
 }
 
 // newUser reduces a built-in object to what it refers to.
@@ -99,9 +102,7 @@ func newUser(kind schema.GroupKind, object metav1.Object) *User {
 	case *corev1.ServiceAccount:
 		u.serviceAccount(o)
 	case *corev1.Service:
-		if len(o.Spec.Selector) > 0 && o.Spec.Type != corev1.ServiceTypeExternalName {
-			u.backends = labels.SelectorFromSet(o.Spec.Selector)
-		}
+		u.service(&o.Spec)
 	case *networkingv1.Ingress:
 		u.ingress(o)
 	case *rbacv1.RoleBinding:
@@ -147,10 +148,21 @@ func (u *User) pod(pod *corev1.Pod) {
 		return
 	}
 	u.podSpec(&pod.Spec)
-	if !u.terminating() && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	}) {
-		u.serving = pod.Labels
+	if !u.terminating() {
+		u.podLabels = pod.Labels
+		u.ready = slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		})
+	}
+}
+
+func (u *User) service(spec *corev1.ServiceSpec) {
+	switch {
+	case spec.Type == corev1.ServiceTypeExternalName:
+	case len(spec.Selector) == 0:
+		u.external = true
+	default:
+		u.backends = labels.SelectorFromSet(spec.Selector)
 	}
 }
 

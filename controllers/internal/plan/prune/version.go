@@ -50,3 +50,9 @@ func (v version) suffixDecides(other version) bool {
 	return a.Prerelease() != "" && b.Prerelease() != "" &&
 		a.Major() == b.Major() && a.Minor() == b.Minor() && a.Patch() == b.Patch()
 }
+
+// Precedes reports whether two versions can be compared, and the first is the lower.
+func Precedes(a, b string) bool {
+	first, second := parseVersion(a), parseVersion(b)
+	return first.comparable(second) && !first.suffixDecides(second) && first.number.LessThan(second.number)
+}

@@ -147,7 +147,7 @@ func (f *follower) afterwards() {
 		return
 	}
 	// It takes a slot again, so that the change goes no further while it is in doubt.
-	f.Outcome, f.HoldsSlot = outcome.Reconciling.Because(v1alpha1.ReasonRolling, "after "+f.what+", "+describeCrash(crashed)), true
+	f.Outcome, f.HoldsSlot = outcome.Reconciling.Because(v1alpha1.ReasonRolling, "after "+f.what+", "+crashed.DescribeCrash()), true
 	f.Recheck(f.Rollout.watchedUntil())
 }
 

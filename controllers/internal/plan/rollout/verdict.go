@@ -36,7 +36,7 @@ func (f *follower) underWay(reason string, c *counts, count string) {
 	default:
 		if deadline, failure := f.deadline(c, pods, count); f.Now.Before(deadline) {
 			if f.Recheck(deadline); crashed != nil {
-				count += "; " + describeCrash(crashed)
+				count += "; " + crashed.DescribeCrash()
 			}
 			f.Outcome, f.HoldsSlot = outcome.Reconciling.Because(reason, "rolling out "+f.what+": "+count), p.Paced
 			return
@@ -88,7 +88,7 @@ func (f *follower) failForCrashes(pod *workload.Pod) bool {
 	if pod = f.worstCrash(f.Pods().Items); !reached(pod) {
 		return false
 	}
-	f.Rollout.Failure = describeCrash(pod)
+	f.Rollout.Failure = pod.DescribeCrash()
 	f.Rollout.StableSeconds = stableSeconds(pod)
 	return true
 }
@@ -104,11 +104,6 @@ func (f *follower) failed() {
 }
 
 func stableSeconds(pod *workload.Pod) int32 { return int32(pod.Crash.StableAfter() / time.Second) }
-
-func describeCrash(pod *workload.Pod) string {
-	c := pod.Crash
-	return fmt.Sprintf("container %s of pod %s exited with code %d (restarts: %d)", c.Container, pod.Name, c.ExitCode, c.Restarts)
-}
 
 // trouble names the newest pod that is not ready, to follow a count in a message.
 func trouble(pods []workload.Pod) string {
