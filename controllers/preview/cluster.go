@@ -28,6 +28,10 @@ type Options struct {
 	// SystemNamespace and WorkloadKinds are the manager's.
 	SystemNamespace string
 	WorkloadKinds   []string
+	// LivePolicies has Plan also answer for the policies in the cluster, with the changes that the objects cause.
+	LivePolicies bool
+	// DryRuns means that each object given to Plan that exists is the API server's answer to a dry run of applying it.
+	DryRuns bool
 	// Warn, if set, is told of whatever makes an answer less than certain.
 	Warn func(message string)
 }
@@ -63,13 +67,13 @@ func connect(config *rest.Config, options Options) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{options: options, config: config, declared: declared, assumed: map[workload.Key]*unstructured.Unstructured{}}
+	c := &Cluster{options: options, config: config, declared: declared}
 	return c, c.limitTo(options.Namespaces)
 }
 
 // limitTo begins an empty view of some namespaces, or with none, of the cluster.
 func (c *Cluster) limitTo(namespaces []string) (err error) {
-	c.options.Namespaces = namespaces
+	c.options.Namespaces, c.assumed = namespaces, map[workload.Key]*unstructured.Unstructured{}
 	if c.shared, err = cluster.Connect(c.config, state.Options{Namespaces: namespaces, CustomKinds: c.declared}); err == nil {
 		c.client, c.state = c.shared.Writer.Client, c.shared.State
 	}
@@ -112,7 +116,7 @@ func (c *Cluster) warnf(format string, args ...any) {
 // each visits the objects of a resource in the namespaces, whole.
 func (c *Cluster) each(ctx context.Context, resource schema.GroupResource, visit func(client.Object)) (err error) {
 	namespaces := c.options.Namespaces
-	if resource == kinds.ClusterReloadPolicies || len(namespaces) == 0 {
+	if kinds.ClusterScoped(resource) || len(namespaces) == 0 {
 		namespaces = []string{metav1.NamespaceAll}
 	}
 	for _, namespace := range namespaces {

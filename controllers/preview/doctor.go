@@ -5,11 +5,13 @@ import (
 	"errors"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
@@ -26,9 +28,6 @@ const (
 	ReasonDanglingReference = "DanglingReference"
 	ReasonNoReloadPolicy    = "NoReloadPolicy"
 )
-
-// ReasonNoReadinessProbe is a reason of Advice, beside v1alpha1.ReasonPossiblyStale.
-const ReasonNoReadinessProbe = "NoReadinessProbe"
 
 type examination struct {
 	*Cluster
@@ -70,35 +69,7 @@ func (c *Cluster) Doctor(ctx context.Context, objects []*unstructured.Unstructur
 		e.dangling(u)
 		e.uncovered(u)
 	}
-	err = c.eachBystander(ctx, func(namespace string, user *prune.User) {
-		ref := user.Ref
-		ref.Namespace = namespace
-		for _, used := range user.Uses() {
-			if e.missing(namespace, refs.Object{Kind: refs.Kind(used.Kind), Name: used.Name}) {
-				e.findf(ref, ReasonDanglingReference, "%s does not exist, but is named by %s", used, user.Describe())
-			}
-		}
-	})
-	return e.findings, err
-}
-
-// Advice returns what is worth knowing about governed workloads, but is no fault. After Doctor, it takes in the same objects.
-func (c *Cluster) Advice(ctx context.Context) ([]v1alpha1.ObjectStatus, error) {
-	consumers, err := c.workloadConsumers(ctx)
-	e := &examination{Cluster: c}
-	for _, u := range consumers {
-		w := u.workload
-		if u.rules == nil || w.Mode == workload.NextRun {
-			continue
-		}
-		if u.doubt != nil {
-			e.findf(u.ref, v1alpha1.ReasonPossiblyStale, "%s", u.doubt.Outcome().Message)
-		}
-		if !w.Probed && w.MinReady == 0 {
-			e.findf(u.ref, ReasonNoReadinessProbe, "%s restarts it, and its pods count as available as soon as they start, "+
-				"so a bad config passes unseen; give it a readiness probe or minReadySeconds", u.policy)
-		}
-	}
+	err = c.eachBystander(ctx, e.danglingBystander)
 	return e.findings, err
 }
 
@@ -147,6 +118,24 @@ func (e *examination) dangling(u *consumer) {
 	for _, use := range u.uses {
 		if use.Kind == refs.ServiceAccount && e.missing(u.ref.Namespace, use.Object) {
 			e.findf(u.ref, ReasonDanglingReference, "%s does not exist, so new pods cannot start", use.Object)
+		}
+	}
+}
+
+func (e *examination) danglingBystander(bystander client.Object, user *prune.User) {
+	ref, needed := user.Ref, user.Uses()
+	ref.Namespace = bystander.GetNamespace()
+	if revision, ok := bystander.(*appsv1.ReplicaSet); ok {
+		needed = nil
+		for _, use := range refs.Of(&revision.Spec.Template.Spec) {
+			if use.Required || use.Kind == refs.ServiceAccount {
+				needed = append(needed, refOf(use.Object))
+			}
+		}
+	}
+	for _, used := range needed {
+		if e.missing(ref.Namespace, refs.Object{Kind: refs.Kind(used.Kind), Name: used.Name}) {
+			e.findf(ref, ReasonDanglingReference, "%s does not exist, but is named by %s", used, user.Describe())
 		}
 	}
 }

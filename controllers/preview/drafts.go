@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
@@ -35,6 +37,8 @@ type draft struct {
 	live *unstructured.Unstructured
 	// stated is the object as the file has it.
 	stated *unstructured.Unstructured
+	// newKind is set if its CRD is among the files, and not in the cluster.
+	newKind *state.Kind
 }
 
 // lastVersion is past any resource version that a cluster has reached.
@@ -45,8 +49,9 @@ func afterAll() metav1.Time { return metav1.NewTime(time.Now().Add(time.Hour)) }
 
 func (c *Cluster) draftAll(ctx context.Context, objects []*unstructured.Unstructured) ([]draft, error) {
 	var drafts []draft
+	brought := kindsDefinedBy(objects)
 	for _, object := range objects {
-		d, err := c.draft(ctx, object)
+		d, err := c.draft(ctx, object, brought)
 		if err != nil {
 			return nil, fmt.Errorf("%s/%s: %w", object.GetKind(), object.GetName(), err)
 		}
@@ -55,7 +60,25 @@ func (c *Cluster) draftAll(ctx context.Context, objects []*unstructured.Unstruct
 	return drafts, nil
 }
 
-func (c *Cluster) draft(ctx context.Context, object *unstructured.Unstructured) (draft, error) {
+// kindsDefinedBy returns the kinds of the CRDs among some objects, each at its first version.
+func kindsDefinedBy(objects []*unstructured.Unstructured) map[schema.GroupKind]state.Kind {
+	defined := map[schema.GroupKind]state.Kind{}
+	for _, object := range objects {
+		var crd apiextensionsv1.CustomResourceDefinition
+		if object.GetKind() != "CustomResourceDefinition" ||
+			runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &crd) != nil || len(crd.Spec.Versions) == 0 {
+			continue
+		}
+		kind := schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}
+		defined[kind] = state.Kind{
+			GroupVersionKind: kind.WithVersion(crd.Spec.Versions[0].Name), Namespaced: crd.Spec.Scope == apiextensionsv1.NamespaceScoped,
+			Resource: schema.GroupResource{Group: kind.Group, Resource: crd.Spec.Names.Plural},
+		}
+	}
+	return defined
+}
+
+func (c *Cluster) draft(ctx context.Context, object *unstructured.Unstructured, brought map[schema.GroupKind]state.Kind) (draft, error) {
 	d, kind := draft{Unstructured: object.DeepCopy(), stated: object}, object.GroupVersionKind()
 	d.SetUID(types.UID(fmt.Sprint(kind.GroupKind(), "/", d.GetNamespace(), "/", d.GetName())))
 	d.SetCreationTimestamp(afterAll())
@@ -67,6 +90,8 @@ func (c *Cluster) draft(ctx context.Context, object *unstructured.Unstructured) 
 	if meta.IsNoMatchError(err) {
 		if kind.Group == v1alpha1.GroupVersion.Group { // Policies can be previewed before their CRDs are installed.
 			d.resource = kinds.PolicyResource(kind.Kind)
+		} else if defined, ok := brought[kind.GroupKind()]; ok {
+			d.resource, d.newKind = defined.Resource, &defined
 		}
 		return d, nil
 	} else if err != nil {
@@ -74,7 +99,7 @@ func (c *Cluster) draft(ctx context.Context, object *unstructured.Unstructured) 
 	}
 	d.resource = mapping.Resource.GroupResource()
 	if mapping.Scope.Name() == meta.RESTScopeNameRoot && kind.Kind != clusterReloadKind {
-		// No planner reads it, so the caller needs no right to.
+		// No planner needs the live one, so the caller needs no right to read it.
 		d.SetNamespace("")
 		return d, nil
 	}
@@ -88,8 +113,10 @@ func (c *Cluster) draft(ctx context.Context, object *unstructured.Unstructured) 
 	d.SetCreationTimestamp(live.GetCreationTimestamp())
 	d.SetGeneration(live.GetGeneration() + 1)
 	d.SetOwnerReferences(live.GetOwnerReferences())
-	d.SetLabels(labels.Merge(live.GetLabels(), d.GetLabels()))
-	d.SetAnnotations(labels.Merge(live.GetAnnotations(), d.GetAnnotations()))
+	if !c.options.DryRuns {
+		d.SetLabels(labels.Merge(live.GetLabels(), d.GetLabels()))
+		d.SetAnnotations(labels.Merge(live.GetAnnotations(), d.GetAnnotations()))
+	}
 	if status, ok := live.Object["status"]; ok {
 		d.Object["status"] = status
 	}
@@ -152,12 +179,7 @@ func (c *Cluster) assumeEdits(ctx context.Context, sources []client.Object, draf
 		if !c.isWorkload(d) || d.live == nil {
 			continue
 		}
-		// Only the API server can tell an edit from a default that the file leaves out.
-		applied := d.stated.DeepCopy()
-		applied.SetManagedFields(nil)
-		applied.SetResourceVersion("")
-		err := c.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(applied),
-			client.DryRunAll, client.ForceOwnership, client.FieldOwner(applier(d.live)))
+		applied, err := c.dryRunApply(ctx, d)
 		if err != nil {
 			c.warnf("%s/%s is taken as it is live, since a dry run of applying it failed: %v", d.GetKind(), d.GetName(), err)
 			continue
@@ -171,6 +193,18 @@ func (c *Cluster) assumeEdits(ctx context.Context, sources []client.Object, draf
 		}
 	}
 	return nil
+}
+
+// dryRunApply asks the API server, which alone can tell an edit from a default that the file leaves out.
+func (c *Cluster) dryRunApply(ctx context.Context, d draft) (*unstructured.Unstructured, error) {
+	applied := d.stated.DeepCopy()
+	if c.options.DryRuns {
+		return applied, nil
+	}
+	applied.SetManagedFields(nil)
+	applied.SetResourceVersion("")
+	return applied, c.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(applied),
+		client.DryRunAll, client.ForceOwnership, client.FieldOwner(applier(d.live)))
 }
 
 // applier is the field manager whose fields a new apply replaces. For kubectl, the API server also heeds client-side applies.

@@ -121,8 +121,8 @@ func (c *Cluster) explainSource(ctx context.Context, namespace string, object re
 			e.Links = append(e.Links, link)
 		}
 	}
-	err := c.eachBystander(ctx, func(in string, user *prune.User) {
-		if in == namespace && slices.Contains(user.Uses(), refOf(object)) {
+	err := c.eachBystander(ctx, func(bystander client.Object, user *prune.User) {
+		if bystander.GetNamespace() == namespace && slices.Contains(user.Uses(), refOf(object)) {
 			use := Use{Via: refs.Named.String(), Arrival: ArrivesNowhere, Message: "nothing to restart"}
 			e.Links = append(e.Links, Link{Object: user.Describe(), Uses: []Use{use}})
 		}
@@ -137,12 +137,12 @@ func (c *Cluster) explainSource(ctx context.Context, namespace string, object re
 }
 
 // eachBystander visits what names sources but runs no pods: Ingresses, ServiceAccounts and rollback history.
-func (c *Cluster) eachBystander(ctx context.Context, visit func(namespace string, user *prune.User)) (err error) {
+func (c *Cluster) eachBystander(ctx context.Context, visit func(client.Object, *prune.User)) (err error) {
 	resources := []schema.GroupResource{networkingv1.Resource("ingresses"), corev1.Resource("serviceaccounts"), workload.ReplicaSets}
 	for _, resource := range resources {
 		err = errors.Join(err, c.each(ctx, resource, func(object client.Object) {
 			if o := c.state.Project(resource, object); resource != workload.ReplicaSets || o.User.IsHistory() {
-				visit(o.Namespace, o.User)
+				visit(object, o.User)
 			}
 		}))
 	}

@@ -31,6 +31,8 @@ type Policy struct {
 	PlanID string `json:"planID,omitempty"`
 	// Items without a kind or name are about the policy as a whole.
 	Items []Item `json:"items"`
+	// Live means that the policy is in the cluster, and not among the objects.
+	Live bool `json:"live,omitempty"`
 }
 
 // Plan says what the policies among some objects would do, once all the objects were applied and
@@ -55,13 +57,39 @@ func Plan(ctx context.Context, config *rest.Config, options Options, objects []*
 			policies = append(policies, policy)
 		}
 	}
-	reloads, err := c.prepareWorkloads(ctx, policies, drafts)
+	plans, err := c.planAll(ctx, policies, drafts, reachOf(policies))
+	if err != nil || !options.LivePolicies {
+		return plans, err
+	}
+	live, err := c.planLive(ctx, policies, drafts)
+	if err != nil && len(plans) > 0 {
+		c.warnf("the policies in the cluster are left out of account: %v", err)
+		return plans, nil
+	}
+	return append(plans, live...), err
+}
+
+// reachOf returns the namespaces in which some policies act on workloads. The name "" stands for all.
+func reachOf(policies []client.Object) (namespaces []string) {
+	for _, policy := range policies {
+		if kindOf(policy) != pruneSetKind {
+			namespaces = append(namespaces, policy.GetNamespace())
+		}
+	}
+	return namespaces
+}
+
+func kindOf(object client.Object) string { return object.GetObjectKind().GroupVersionKind().Kind }
+
+// planAll plans the policies on a new view, which holds the workloads of the namespaces.
+func (c *Cluster) planAll(ctx context.Context, policies []client.Object, drafts []draft, namespaces []string) ([]Policy, error) {
+	reloads, err := c.prepareWorkloads(ctx, policies, drafts, namespaces)
 	if err != nil {
 		return nil, err
 	}
 	var plans []Policy
 	for _, policy := range policies {
-		plan := Policy{Kind: policy.GetObjectKind().GroupVersionKind().Kind, Namespace: policy.GetNamespace(), Name: policy.GetName()}
+		plan := Policy{Kind: kindOf(policy), Namespace: policy.GetNamespace(), Name: policy.GetName()}
 		if err := c.plan(ctx, &plan, policy, reloads, drafts); err != nil {
 			return nil, fmt.Errorf("%s/%s: %w", plan.Kind, plan.Name, err)
 		}
@@ -88,7 +116,9 @@ func (c *Cluster) plan(ctx context.Context, plan *Policy, policy client.Object, 
 	for i := range plan.Items {
 		switch item := &plan.Items[i]; {
 		case item.Reason == v1alpha1.ReasonInvalidSpec || item.Reason == v1alpha1.ReasonUnknownKind:
-			return errors.New(item.Message)
+			if slices.ContainsFunc(drafts, func(d draft) bool { return d.GetUID() == policy.GetUID() }) {
+				return errors.New(item.Message)
+			}
 		case item.Change && controls.Suspend:
 			item.Change, item.Reason = false, v1alpha1.ReasonSuspended
 		case item.Change && controls.DryRun:
@@ -99,15 +129,10 @@ func (c *Cluster) plan(ctx context.Context, plan *Policy, policy client.Object, 
 }
 
 // prepareWorkloads loads the view if any policy acts on workloads, and plans the reloads, which depend on each other.
-func (c *Cluster) prepareWorkloads(ctx context.Context, policies []client.Object, drafts []draft) (map[string][]Item, error) {
-	var namespaces []string
-	reloads := false
-	for _, policy := range policies {
-		if kind := policy.GetObjectKind().GroupVersionKind().Kind; kind != pruneSetKind {
-			namespaces, reloads = append(namespaces, policy.GetNamespace()), reloads || kind != volumePatchKind
-		}
-	}
-	if len(namespaces) == 0 {
+func (c *Cluster) prepareWorkloads(
+	ctx context.Context, policies []client.Object, drafts []draft, namespaces []string,
+) (map[string][]Item, error) {
+	if len(reachOf(policies)) == 0 {
 		return nil, nil
 	}
 	if slices.Contains(namespaces, "") {
@@ -124,7 +149,7 @@ func (c *Cluster) prepareWorkloads(ctx context.Context, policies []client.Object
 		return nil, err
 	}
 	apply := func() error { return c.assumeEdits(ctx, edits, drafts) }
-	if !reloads {
+	if !slices.ContainsFunc(policies, func(p client.Object) bool { return kindOf(p) == reloadKind || kindOf(p) == clusterReloadKind }) {
 		return nil, apply()
 	}
 	local, cluster, err := c.reloadPolicies(ctx, policies)

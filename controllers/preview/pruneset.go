@@ -3,18 +3,14 @@ package preview
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
@@ -22,6 +18,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/prune"
 	"upkeep.dev/upkeep/controllers/pruneset"
 )
 
@@ -31,12 +28,11 @@ func (c *Cluster) prunes(ctx context.Context, set *v1alpha1.PruneSet, drafts []d
 	set.CreationTimestamp.Time = afterAll().Add(time.Hour)
 	set.Spec.GracePeriod, set.Spec.Controls = &v1alpha1.Duration{}, v1alpha1.Controls{}
 
-	options := pruneset.Options{
-		Shared: c.shared, Namespaces: []string{set.Namespace}, SystemNamespace: c.options.SystemNamespace, Templates: workload.Paths(c.declared),
+	future, err := c.futureOf(ctx, set.Namespace, drafts)
+	if err != nil {
+		return "", nil, err
 	}
-	plan, err := pruneset.Preview(ctx, options, set, func(ctx context.Context, query state.Query) ([]*state.Object, error) {
-		return c.readDrafted(ctx, query, drafts)
-	})
+	plan, err := pruneset.Preview(ctx, c.pruneOptions(set), set, future.read)
 	if err != nil {
 		return "", nil, err
 	}
@@ -58,35 +54,49 @@ func (c *Cluster) prunes(ctx context.Context, set *v1alpha1.PruneSet, drafts []d
 	return plan.ID, all, nil
 }
 
-// readDrafted answers a query from the API server, as if the drafts had been applied.
-func (c *Cluster) readDrafted(ctx context.Context, query state.Query, drafts []draft) ([]*state.Object, error) {
-	objects, err := c.state.Live(ctx, query)
-	if err != nil && !errors.Is(err, kinds.ErrNotServed) {
-		return nil, err
+func (c *Cluster) pruneOptions(set *v1alpha1.PruneSet) pruneset.Options {
+	return pruneset.Options{
+		Shared: c.shared, Namespaces: []string{set.Namespace}, SystemNamespace: c.options.SystemNamespace, Templates: workload.Paths(c.declared),
 	}
-	for _, d := range drafts {
-		if d.resource != query.Resource || d.GetNamespace() != query.Namespace || query.Name != "" && query.Name != d.GetName() {
-			continue
+}
+
+// Released is what a live PruneSet knows of its releases.
+type Released struct {
+	// Objects are those of the current version, and of any that is ahead of it.
+	Objects []v1alpha1.ObjectStatus
+
+	current  string
+	versions []string
+}
+
+// NeverHad reports whether a version is lower than the current one, and yet none that the PruneSet remembers.
+func (r Released) NeverHad(version string) bool {
+	return prune.Precedes(version, r.current) && !slices.Contains(r.versions, version)
+}
+
+// ReleasedBy reads a PruneSet's objects, and none of their users.
+func ReleasedBy(ctx context.Context, config *rest.Config, options Options, set *v1alpha1.PruneSet) (Released, error) {
+	c, err := connect(config, options)
+	if err != nil {
+		return Released{}, err
+	}
+	plan, err := pruneset.Preview(ctx, c.pruneOptions(set), set, func(ctx context.Context, query state.Query) ([]*state.Object, error) {
+		if query.MetadataOnly = true; query.Selector == nil {
+			return nil, nil
 		}
-		var object client.Object = d.DeepCopy()
-		if d.resource.Group != v1alpha1.GroupVersion.Group {
-			if object, err = c.typed(d.DeepCopy()); err != nil {
-				return nil, err
-			}
-		}
-		drafted := c.state.Project(d.resource, object)
-		drafted.Unhealthy = nil // Only what is live already can be known to be unhealthy.
-		if at := slices.IndexFunc(objects, func(o *state.Object) bool { return o.Ref.Name == d.GetName() }); at >= 0 {
-			if maps.Equal(objects[at].Labels, drafted.Labels) {
-				drafted.Unhealthy = objects[at].Unhealthy
-			}
-			objects = slices.Delete(objects, at, at+1)
-		}
-		if err = nil; query.Selector == nil || query.Selector.Matches(labels.Set(drafted.Labels)) {
-			objects = append(objects, drafted)
+		return c.state.Live(ctx, query)
+	})
+	released, members := Released{current: set.Spec.Version.String(), versions: plan.Versions()}, plan.Current
+	for _, verdict := range plan.Verdicts {
+		if verdict.Reason == v1alpha1.ReasonNewer {
+			members = append(members, verdict.Member)
 		}
 	}
-	return objects, err
+	for _, o := range members {
+		released.Objects = append(released.Objects,
+			v1alpha1.ObjectStatus{Group: o.Ref.Group, Kind: o.Ref.Kind, Namespace: set.Namespace, Name: o.Ref.Name})
+	}
+	return released, err
 }
 
 // Resource resolves a kind as a PruneSet's spec.kinds may spell it.

@@ -10,29 +10,20 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/util/csaupgrade"
-	"k8s.io/client-go/util/retry"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/applier"
 	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/manifest"
+	"upkeep.dev/upkeep/controllers/preview"
 )
 
-// applyManager owns what apply wrote, and nothing else, so that the next apply removes exactly what has left the files.
-const applyManager = "upkeep-apply"
-
 type applyOptions struct {
-	input         manifest.Input
-	name, version string
-	wait, dryRun  bool
-	timeout       time.Duration
+	input               manifest.Input
+	name, version       string
+	wait, dryRun, force bool
+	timeout             time.Duration
 }
 
 func (p *plugin) apply() *cobra.Command {
@@ -42,7 +33,8 @@ func (p *plugin) apply() *cobra.Command {
 		Short: "Apply a release, and have what earlier ones left behind pruned",
 		Long: `Label the objects with the set and the version, apply them, and then create or bump the PruneSet.
 
-Selectors and pod templates are not labelled. If any object fails to apply, the PruneSet is not bumped.`,
+The whole release is checked before the first write. If an object fails all the same, the PruneSet is not bumped.
+Selectors and pod templates are not labelled.`,
 		Example: `  kubectl upkeep apply --name shop --version 2 -f manifests/ --wait
   kubectl upkeep apply --name shop --version "$(git rev-parse --short HEAD)" -k overlays/production`,
 		Args: cobra.NoArgs,
@@ -51,8 +43,9 @@ Selectors and pod templates are not labelled. If any object fails to apply, the 
 	addInput(command, &o.input)
 	command.Flags().StringVar(&o.name, "name", "", "The name of the set, and of its PruneSet")
 	command.Flags().StringVar(&o.version, "version", "", "The version of this release: a number, a semantic version or a commit hash")
-	command.Flags().BoolVar(&o.wait, "wait", false, "Wait until the old objects are gone")
-	command.Flags().BoolVar(&o.dryRun, "dry-run", false, "Show what this release would prune, and change nothing")
+	command.Flags().BoolVar(&o.wait, "wait", false, "Wait until the workloads have rolled out, and the old objects are gone")
+	command.Flags().BoolVar(&o.dryRun, "dry-run", false, "Check the release and show what it would do, and change nothing")
+	command.Flags().BoolVar(&o.force, "force", false, "Go on even if the release looks like the wrong files for this set")
 	addTimeout(command, &o.timeout)
 	p.addManagerFlags(command)
 	cobra.CheckErr(errors.Join(command.MarkFlagRequired("name"), command.MarkFlagRequired("version")))
@@ -69,76 +62,67 @@ func (o applyOptions) check() error {
 	return nil
 }
 
-// application is one run of apply.
-type application struct {
-	*plugin
-	done []v1alpha1.ObjectStatus
-}
-
 func (p *plugin) runApply(ctx context.Context, o applyOptions) error {
 	if err := o.check(); err != nil {
 		return err
 	}
-	objects, err := p.read(o.input)
+	objects, err := p.read(ctx, o.input)
 	if err != nil {
 		return err
 	}
 	r, err := p.prepareRelease(ctx, o, objects)
+	if err == nil {
+		err = r.check(ctx)
+	}
 	if err != nil {
 		return fmt.Errorf("%w\nNothing was applied", err)
 	}
 	if o.dryRun {
-		return p.planRelease(ctx, r)
+		return r.show(ctx)
 	}
-	a := &application{plugin: p}
-	if err := a.release(ctx, r); err != nil {
+	// The version is declared last, and only once the rest has applied.
+	if err = r.write(ctx, r.objects); err == nil {
+		err = r.write(ctx, []*placed{r.set})
+	}
+	if err != nil {
 		return fmt.Errorf("%w\nPruneSet/%s was not moved to version %s, so nothing is pruned for it", err, o.name, o.version)
 	}
-	if o.wait {
-		_, err = p.awaitReady(ctx, pruneSets, o.name, o.timeout)
+	if r.warnOfLeftBehind(); o.wait {
+		err = r.await(ctx)
 	}
-	return errors.Join(err, emit(p, listOf(a.done), noText))
+	return errors.Join(err, emit(p, listOf(r.done), noText))
 }
 
-// planRelease shows the plan of the PruneSet as the API server would store it, settings and all.
-func (p *plugin) planRelease(ctx context.Context, r *release) error {
-	set, err := send(ctx, p.policies(pruneSets), r.set.Unstructured, metav1.DryRunAll)
+// show prints what the check found, and what the policies would then do.
+func (r *release) show(ctx context.Context) error {
+	var drafts []*unstructured.Unstructured
+	for _, o := range append(r.objects, r.set) {
+		r.note(o, " (dry run)")
+		drafts = append(drafts, o.After)
+	}
+	r.warnOfLeftBehind()
+	options := r.previewOptions()
+	options.DryRuns = true
+	// The set comes first among the plans.
+	plans, err := r.planFor(ctx, options, slices.Concat(drafts[len(r.objects):], drafts[:len(r.objects)]))
 	if err != nil {
-		return r.set.Fault(err)
-	}
-	drafts := []*unstructured.Unstructured{set}
-	for _, o := range r.objects {
-		drafts = append(drafts, o.Unstructured)
-	}
-	_, err = p.showPlan(ctx, drafts)
-	return err
-}
-
-func (a *application) release(ctx context.Context, r *release) error {
-	// A dry run comes first, so that a refusal does not leave a release applied but undeclared. A namespace has to exist for that.
-	rest := slices.IndexFunc(r.objects, func(o placed) bool { return o.GetKind() != "Namespace" })
-	if err := a.applyAll(ctx, r.objects[:rest]); err != nil {
 		return err
 	}
-	if _, err := send(ctx, a.policies(pruneSets), r.set.Unstructured, metav1.DryRunAll); err != nil {
-		return r.set.Fault(explainAbsence(err))
-	}
-	if err := a.applyAll(ctx, r.objects[rest:]); err != nil {
-		return err
-	}
-	return a.applyAll(ctx, []placed{{r.set, pruneSets.resource(), false}})
+	result := struct {
+		listing[preview.Policy]
+		Objects []v1alpha1.ObjectStatus `json:"objects"`
+	}{listOf(plans), r.done}
+	return emit(r.plugin, result, func() string { return "\n" + r.planText(r.out, plans) })
 }
 
-// applyAll goes on after a failure, as kubectl does.
-func (a *application) applyAll(ctx context.Context, objects []placed) error {
+// write goes on after a failure, as kubectl does.
+func (r *release) write(ctx context.Context, objects []*placed) error {
 	var faults []error
 	for _, o := range objects {
-		result, err := a.applyOne(ctx, o)
-		if err != nil {
-			faults = append(faults, o.Fault(err))
+		if err := r.writeOne(ctx, o); err != nil {
+			faults = append(faults, o.fault(err))
 		} else {
-			a.report().Printf("%s %s\n", o.Name(), strings.ToLower(result))
-			a.done = append(a.done, statusOf(o.Unstructured, result, ""))
+			r.note(o, "")
 		}
 		if ctx.Err() != nil {
 			return errors.Join(append(faults, ctx.Err())...)
@@ -147,92 +131,47 @@ func (a *application) applyAll(ctx context.Context, objects []placed) error {
 	return errors.Join(faults...)
 }
 
-func statusOf(o *unstructured.Unstructured, reason, message string) v1alpha1.ObjectStatus {
-	return v1alpha1.ObjectStatus{
-		Group: o.GroupVersionKind().Group, Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName(), Reason: reason, Message: message,
-	}
-}
+// crdDelay is how long a CRD of the same release may take to come into effect.
+const crdDelay = 30 * time.Second
 
-func (a *application) applyOne(ctx context.Context, o placed) (result string, err error) {
-	client := a.client.Resource(o.resource).Namespace(o.GetNamespace())
-	if o.newKind {
-		awaitServed(ctx, client)
-	}
-	var before *unstructured.Unstructured
-	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		if before, err = client.Get(ctx, o.GetName(), metav1.GetOptions{}); err != nil {
+func (r *release) writeOne(ctx context.Context, o *placed) error {
+	for deadline := time.Now().Add(crdDelay); ; sleep(ctx, pace) {
+		err := r.send(ctx, o, false)
+		early := o.crd != nil && (apierrors.IsNotFound(err) || bySchema(err))
+		if !early || time.Now().After(deadline) || ctx.Err() != nil {
 			return err
 		}
-		return takeOverFromKubectl(ctx, client, before)
-	})
-	existed := !apierrors.IsNotFound(err)
-	if existed && err != nil {
-		return "", err
 	}
-	switch after, err := send(ctx, client, o.Unstructured); {
-	case err != nil:
-		return "", err
-	case after.GetDeletionTimestamp() != nil:
-		return "", errors.New("it is being deleted; apply again once it is gone")
-	case !existed:
-		return "Created", nil
-	case after.GetResourceVersion() == before.GetResourceVersion():
-		return "Unchanged", nil
-	}
-	return "Configured", nil
 }
 
-// send applies on the server. The files win conflicts, as they do with kubectl's own default.
-func send(
-	ctx context.Context, client dynamic.ResourceInterface, o *unstructured.Unstructured, dryRun ...string,
-) (*unstructured.Unstructured, error) {
-	body, err := o.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	return client.Patch(ctx, o.GetName(), types.ApplyPatchType, body, metav1.PatchOptions{
-		FieldManager: applyManager, Force: new(true), FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun,
-	})
-}
-
-// takeOverFromKubectl claims what a client-side kubectl apply set. Otherwise a field that has since left the files would stay.
-func takeOverFromKubectl(ctx context.Context, client dynamic.ResourceInterface, live *unstructured.Unstructured) error {
-	if live.GetKind() == pruneSets.name {
-		return nil // The settings of a PruneSet that was written by hand must survive a bump.
-	}
-	patch, err := csaupgrade.UpgradeManagedFieldsPatch(live, sets.New("kubectl-client-side-apply"), applyManager)
-	if err == nil && patch != nil {
-		_, err = client.Patch(ctx, live.GetName(), types.JSONPatchType, patch, metav1.PatchOptions{})
-	}
+// send is the one path of the check and of the write.
+func (r *release) send(ctx context.Context, o *placed, dryRun bool) (err error) {
+	o.Result, err = r.applier.Apply(ctx, applier.Request{Mapping: o.mapping, Object: o.Unstructured, DryRun: dryRun, Partial: o == r.set})
 	return err
 }
 
-// awaitServed gives a CRD of this same release a moment to take effect.
-func awaitServed(ctx context.Context, client dynamic.ResourceInterface) {
-	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline) && ctx.Err() == nil; sleep(ctx, pace) {
-		if _, err := client.List(ctx, metav1.ListOptions{Limit: 1}); !apierrors.IsNotFound(err) {
-			return
-		}
-	}
+func (r *release) note(o *placed, suffix string) {
+	status := statusOf(o.Unstructured)
+	status.Reason = o.Reason()
+	r.done = append(r.done, status)
+	r.report().Printf("%s %s%s\n", objectTitle(status, status.Namespace), strings.ToLower(status.Reason), suffix)
 }
 
-// mappingAmong resolves a kind by the cluster, or else by a CRD among the objects.
-func (p *plugin) mappingAmong(objects []manifest.Object, kind schema.GroupVersionKind) (mapping *meta.RESTMapping, isNew bool, err error) {
-	if mapping, err = p.mapper.RESTMapping(kind.GroupKind(), kind.Version); !meta.IsNoMatchError(err) {
-		return mapping, false, err
+func statusOf(o *unstructured.Unstructured) v1alpha1.ObjectStatus {
+	return v1alpha1.ObjectStatus{Group: o.GroupVersionKind().Group, Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}
+}
+
+// await waits for the workloads, and then for the PruneSet.
+func (r *release) await(ctx context.Context) error {
+	ctx, cancel := withTimeout(ctx, r.timeout)
+	defer cancel()
+	var objects []*unstructured.Unstructured
+	for _, o := range r.objects {
+		objects = append(objects, o.After)
 	}
-	for _, crd := range objects {
-		field := func(path ...string) string {
-			value, _, _ := unstructured.NestedString(crd.Object, append([]string{"spec"}, path...)...)
-			return value
-		}
-		if crd.GetKind() == "CustomResourceDefinition" && field("group") == kind.Group && field("names", "kind") == kind.Kind {
-			mapping = &meta.RESTMapping{Resource: kind.GroupVersion().WithResource(field("names", "plural")), Scope: meta.RESTScopeNamespace}
-			if field("scope") == "Cluster" {
-				mapping.Scope = meta.RESTScopeRoot
-			}
-			return mapping, true, nil
-		}
+	if err := r.awaitRollouts(ctx, objects); err != nil {
+		return err
 	}
-	return nil, false, err
+	_, err := r.awaitReady(ctx, pruneSets, r.name)
+	return err
 }

@@ -73,7 +73,7 @@ func (p *plugin) runApprove(ctx context.Context, name string, yes bool) error {
 var keepReasons = []string{
 	v1alpha1.ReasonUnlabelled, v1alpha1.ReasonNewer, v1alpha1.ReasonRetained, v1alpha1.ReasonInUse, v1alpha1.ReasonOwned,
 	v1alpha1.ReasonProtected, v1alpha1.ReasonHoldsData, v1alpha1.ReasonShared, v1alpha1.ReasonRecreated,
-	v1alpha1.ReasonTerminating, v1alpha1.ReasonStuckOnFinalizer,
+	v1alpha1.ReasonNotApplied, v1alpha1.ReasonTerminating, v1alpha1.ReasonStuckOnFinalizer,
 }
 
 // pending returns the objects of the stored plan, and their number. Status lists at most a hundred,

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,9 +10,11 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/resource"
 
+	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/manifest"
 )
 
@@ -20,35 +23,35 @@ func hideUnless(names ...string) func(*pflag.Flag) {
 }
 
 func addInput(command *cobra.Command, input *manifest.Input) {
-	command.Flags().StringSliceVarP(&input.Files, "filename", "f", nil, "Files or folders of YAML or JSON; - is standard input")
+	command.Flags().StringSliceVarP(&input.Files, "filename", "f", nil, "Files, folders, globs or URLs of YAML or JSON; - is standard input")
 	command.Flags().BoolVarP(&input.Recursive, "recursive", "R", false, "Read the folders of -f recursively")
 	command.Flags().StringVarP(&input.Kustomize, "kustomize", "k", "", "A folder with a kustomization")
 	cobra.CheckErr(errors.Join(command.MarkFlagFilename("filename", "yaml", "yml", "json"), command.MarkFlagDirname("kustomize")))
 }
 
 // read returns at least one object.
-func (p *plugin) read(input manifest.Input) ([]manifest.Object, error) {
+func (p *plugin) read(ctx context.Context, input manifest.Input) ([]manifest.Object, error) {
 	if len(input.Files) == 0 && input.Kustomize == "" {
 		return nil, errors.New("give the manifests with -f or -k")
 	}
-	objects, err := input.Read(p.streams.In)
+	objects, err := input.Read(ctx, p.streams.In)
 	if err == nil && len(objects) == 0 {
 		err = fmt.Errorf("%s is empty: there are no objects in it", strings.Join(input.Files, ", ")+input.Kustomize)
 	}
 	return objects, err
 }
 
-// refuseTwins finds an object that is written twice. Namespaces must have been filled in.
-func refuseTwins(objects []manifest.Object) error {
-	first := map[[3]string]string{}
+// withoutTwins leaves out an object that is given again, and refuses one that differs then. Namespaces must have been filled in.
+func withoutTwins(objects []manifest.Object) (distinct []manifest.Object, err error) {
+	seen := map[v1alpha1.ObjectStatus]manifest.Object{}
 	for _, o := range objects {
-		key := [3]string{o.GroupVersionKind().GroupKind().String(), o.GetNamespace(), o.GetName()}
-		if origin, twin := first[key]; twin {
-			return o.Fault(fmt.Errorf("it is also in %s; remove one", origin))
+		if first, twin := seen[statusOf(o.Unstructured)]; !twin {
+			seen[statusOf(o.Unstructured)], distinct = o, append(distinct, o)
+		} else if !equality.Semantic.DeepEqual(first.Object, o.Object) {
+			return nil, o.Fault(fmt.Errorf("it is also in %s, with other content; remove one", first.Origin))
 		}
-		first[key] = o.Origin
 	}
-	return nil
+	return distinct, nil
 }
 
 // kindAndName takes KIND/NAME or KIND NAME, as kubectl does.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/applier"
 	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/manifest"
 	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/schema"
 	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/ui"
@@ -23,7 +24,8 @@ func (p *plugin) plan() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "plan (-f FILE | -k DIR)",
 		Short: "Show what policies would do to the live cluster",
-		Long: `Show what the policies in some files would do, once the files were applied and grace periods had passed.
+		Long: `Show what the policies in some files would do, once the files were applied and grace periods had passed,
+and what the files would make the policies in the cluster do.
 
 It runs the manager's own planners, changes nothing, and needs neither the manager nor its CRDs.
 It exits with 0 if there is nothing to do, 1 if there are changes, and 2 on an error.`,
@@ -40,21 +42,24 @@ It exits with 0 if there is nothing to do, 1 if there are changes, and 2 on an e
 
 // readDrafts returns the objects as kubectl apply would send them, and the policies as they would be stored.
 func (p *plugin) readDrafts(ctx context.Context, input manifest.Input) (drafts []*unstructured.Unstructured, err error) {
-	objects, err := p.read(input)
+	objects, err := p.read(ctx, input)
 	if err != nil {
 		return nil, err
 	}
 	var faults []error
 	for _, o := range objects {
 		o.SetNamespace(cmp.Or(o.GetNamespace(), p.namespace))
-		if schema.IsPolicy(o.Unstructured) {
+		if applier.DropNulls(o.Object); schema.IsPolicy(o.Unstructured) {
 			if err := schema.Admit(ctx, o.Unstructured); err != nil {
 				faults = append(faults, o.Fault(err))
 			}
 		}
+	}
+	objects, err = withoutTwins(objects)
+	for _, o := range objects {
 		drafts = append(drafts, o.Unstructured)
 	}
-	return drafts, errors.Join(append(faults, refuseTwins(objects))...)
+	return drafts, errors.Join(append(faults, err)...)
 }
 
 func (p *plugin) runPlan(ctx context.Context, input manifest.Input) error {
@@ -62,22 +67,25 @@ func (p *plugin) runPlan(ctx context.Context, input manifest.Input) error {
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(drafts, schema.IsPolicy) {
-		return fmt.Errorf("there is no policy of %s among the %s", v1alpha1.GroupVersion, plural(len(drafts), "object"))
+	plans, err := p.planFor(ctx, p.previewOptions(), drafts)
+	if err == nil {
+		err = emit(p, listOf(plans), func() string { return p.planText(p.out, plans) })
 	}
-	plans, err := p.showPlan(ctx, drafts)
 	if err == nil && slices.ContainsFunc(plans, func(plan preview.Policy) bool { return changes(plan) > 0 }) {
 		return errFound
 	}
 	return err
 }
 
-func (p *plugin) showPlan(ctx context.Context, drafts []*unstructured.Unstructured) ([]preview.Policy, error) {
-	plans, err := preview.Plan(ctx, p.config, p.previewOptions(), drafts)
-	if err != nil {
-		return nil, err
+// planFor returns the plans of the policies among the drafts, and of those in the cluster that the drafts set to work.
+func (p *plugin) planFor(ctx context.Context, options preview.Options, drafts []*unstructured.Unstructured) ([]preview.Policy, error) {
+	options.LivePolicies = true
+	plans, err := preview.Plan(ctx, p.config, options, drafts)
+	if err == nil && len(plans) == 0 {
+		err = fmt.Errorf("there is no policy of %s among the %s, or in the cluster beside them",
+			v1alpha1.GroupVersion, plural(len(drafts), "object"))
 	}
-	return plans, emit(p, listOf(plans), func() string { return p.planText(p.out, plans) })
+	return slices.DeleteFunc(plans, func(plan preview.Policy) bool { return plan.Live && len(plan.Items) == 0 }), err
 }
 
 func changes(plan preview.Policy) (count int) {

@@ -169,7 +169,7 @@ func (s standing) text(screen *ui.Screen, withNamespace bool) string {
 
 // objectTitle is Kind/name, with the namespace if that is not the given one.
 func objectTitle(o v1alpha1.ObjectStatus, namespace string) string {
-	title := strings.Trim(o.Kind+"/"+o.Name, "/")
+	title := strings.ReplaceAll(strings.Trim(o.Kind+"/"+o.Name, "/"), "\n", `\n`) // A Role's name may hold anything.
 	if cmp.Or(o.Namespace, namespace) != namespace {
 		return title + " in " + o.Namespace
 	}

@@ -9,40 +9,62 @@ import (
 	"slices"
 	"strings"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/applier"
 	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/manifest"
-	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/schema"
-	"upkeep.dev/upkeep/controllers/preview"
 )
 
-// release is what apply is about to write.
+// release is one run of apply. This file finds where each object goes, release_set.go labels them and drafts the
+// PruneSet, release_check.go and release_guard.go refuse, and release_outside.go finds what is left behind.
 type release struct {
-	objects []placed
-	set     manifest.Object
-	// spec is that of the PruneSet as it will be, in the fields that apply decides.
+	*plugin
+	applyOptions
+	applier *applier.Applier
+
+	objects []*placed
+	set     *placed
+	// held names the objects.
+	held map[v1alpha1.ObjectStatus]bool
+	// live is the PruneSet as it is, or nil. spec is as it will be, in the fields that apply decides.
+	live *v1alpha1.PruneSet
 	spec v1alpha1.PruneSetSpec
+
+	// outside are the live objects that earlier releases wrote beyond the PruneSet's reach.
+	outside []*placed
+	done    []v1alpha1.ObjectStatus
 }
 
-// placed is an object and the resource that takes it.
+// placed is an object, the resource that takes it, and the result of its last dry run or write.
 type placed struct {
 	manifest.Object
-	resource runtimeschema.GroupVersionResource
-	// newKind means that its CRD comes with this release.
-	newKind bool
+	mapping *meta.RESTMapping
+	// crd is set if the release creates or changes the object's CRD.
+	crd *apiextensionsv1.CustomResourceDefinition
+	applier.Result
+}
+
+func (o *placed) fault(err error) error {
+	if o.Before != nil {
+		err = errors.New(manifest.Redact(o.Before, err.Error()))
+	}
+	return o.Fault(err)
 }
 
 // creationOrder puts first what others need: a pod that starts before its config would have to start again.
 var creationOrder = []string{
-	"Namespace", "CustomResourceDefinition", "ServiceAccount", "Role", "RoleBinding",
+	"Namespace", crdKind, "PriorityClass", "ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding",
 	"Secret", "ConfigMap", "PersistentVolumeClaim", "Service",
 }
+
+const crdKind = "CustomResourceDefinition"
 
 func creationRank(o *unstructured.Unstructured) int {
 	if rank := slices.Index(creationOrder, o.GetKind()); rank >= 0 {
@@ -53,140 +75,110 @@ func creationRank(o *unstructured.Unstructured) int {
 
 // prepareRelease labels the objects and drafts the PruneSet, and writes nothing.
 func (p *plugin) prepareRelease(ctx context.Context, o applyOptions, objects []manifest.Object) (*release, error) {
-	all, err := p.place(objects)
+	served, err := p.flags.ToDiscoveryClient()
 	if err != nil {
 		return nil, err
 	}
-	r := &release{set: manifest.Object{Unstructured: &unstructured.Unstructured{}, Origin: "--name and --version"}}
-	r.set.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(pruneSets.name))
-	r.set.SetNamespace(p.namespace)
-	r.set.SetName(o.name)
-	for _, each := range all {
-		if each.resource == pruneSets.resource() && each.GetNamespace() == p.namespace && each.GetName() == o.name {
-			r.set = each.Object
-			continue
-		}
-		if schema.IsPolicy(each.Unstructured) {
-			// On a copy, or apply would come to own the defaults.
-			if err := schema.Admit(ctx, each.DeepCopy()); err != nil {
-				return nil, each.Fault(err)
-			}
-		}
-		r.objects = append(r.objects, each)
-	}
-	if err := p.draftSpec(ctx, r, o); err != nil {
+	r := &release{plugin: p, applyOptions: o, held: map[v1alpha1.ObjectStatus]bool{}}
+	if r.applier, err = applier.New(p.config, served); err != nil {
 		return nil, err
 	}
-	if err := p.label(r, o); err != nil {
+	if err := r.place(ctx, objects); err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(r.objects, func(a, b placed) int { return creationRank(a.Unstructured) - creationRank(b.Unstructured) })
-
-	selector, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&r.spec.Selector)
-	return r, errors.Join(err,
-		unstructured.SetNestedMap(r.set.Object, selector, "spec", "selector"),
-		unstructured.SetNestedStringSlice(r.set.Object, r.spec.Kinds, "spec", "kinds"),
-		unstructured.SetNestedField(r.set.Object, r.spec.VersionLabel, "spec", "versionLabel"),
-		unstructured.SetNestedField(r.set.Object, o.version, "spec", "version"))
+	slices.SortStableFunc(r.objects, func(a, b *placed) int { return creationRank(a.Unstructured) - creationRank(b.Unstructured) })
+	return r, r.draftSet(ctx)
 }
 
-// place finds each object's resource and namespace. Without -n, the set lives in the one namespace that all of them name.
-func (p *plugin) place(objects []manifest.Object) (all []placed, err error) {
+// place finds each object's resource and namespace, and the set's own.
+func (r *release) place(ctx context.Context, objects []manifest.Object) error {
 	var faults []error
-	named := map[string]bool{}
+	crds, counts, allNamed := definitionsAmong(objects), map[string]int{}, true
 	for _, o := range objects {
-		mapping, newKind, err := p.mappingAmong(objects, o.GroupVersionKind())
+		mapping, err := r.mappingAmong(crds, o.GroupVersionKind())
 		if err != nil {
 			faults = append(faults, o.Fault(err))
 			continue
 		}
-		if o.SetNamespace(namespaceFor(mapping, cmp.Or(o.GetNamespace(), p.namespace))); o.GetNamespace() != "" {
-			named[o.GetNamespace()] = true
+		named := o.GetNamespace() != ""
+		if o.SetNamespace(namespaceFor(mapping, cmp.Or(o.GetNamespace(), r.namespace))); o.GetNamespace() != "" {
+			counts[o.GetNamespace()], allNamed = counts[o.GetNamespace()]+1, allNamed && named
 		}
 		// What kubectl get exported can be applied as it is.
-		delete(o.Object, "status")
 		for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
 			unstructured.RemoveNestedField(o.Object, "metadata", field)
 		}
-		all = append(all, placed{o, mapping.Resource, newKind})
+		if name := statusOf(o.Unstructured); !r.held[name] {
+			r.held[name], r.objects = true, append(r.objects, &placed{Object: o, mapping: mapping})
+		}
 	}
-	if namespaces := slices.Collect(maps.Keys(named)); !p.namespaceGiven && len(namespaces) == 1 {
-		p.namespace = namespaces[0]
+	_, err := withoutTwins(objects)
+	if err = errors.Join(append(faults, err)...); err != nil || r.namespaceGiven || len(counts) == 0 {
+		return err
 	}
-	return all, errors.Join(append(faults, refuseTwins(objects))...)
+	r.namespace, err = r.home(ctx, counts, allNamed)
+	return err
 }
 
-// draftSpec starts from the live PruneSet, and lets one in the files override it. No kind is forgotten.
-func (p *plugin) draftSpec(ctx context.Context, r *release, o applyOptions) error {
-	r.spec = v1alpha1.PruneSetSpec{
-		Selector: metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.SetLabel: o.name}}, VersionLabel: "version",
-	}
-	sources := []*unstructured.Unstructured{r.set.Unstructured}
-	if live, err := p.policies(pruneSets).Get(ctx, o.name, metav1.GetOptions{}); err == nil {
-		sources = slices.Insert(sources, 0, live)
-	} else if !apierrors.IsNotFound(err) || notInstalled(err) {
-		return explainAbsence(err)
-	}
-	for _, source := range sources {
-		var set v1alpha1.PruneSet
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(source.Object, &set); err != nil {
-			return r.set.Fault(err)
-		}
-		if _, has, _ := unstructured.NestedMap(source.Object, "spec", "selector"); has {
-			r.spec.Selector = set.Spec.Selector
-		}
-		r.spec.VersionLabel = cmp.Or(set.Spec.VersionLabel, r.spec.VersionLabel)
-		for _, spelling := range set.Spec.Kinds {
-			r.addKind(spelling)
-		}
-		if source != r.set.Unstructured && set.Spec.Version.String() == o.version {
-			p.warn(fmt.Sprintf("version %s is current already, so what has left the files since is not pruned until the next version", o.version))
+// home is the set's namespace when -n does not say: of those that the objects are in, the one that has the set. A new
+// set goes where most of the objects are, unless some leave their namespace to the context.
+func (r *release) home(ctx context.Context, counts map[string]int, allNamed bool) (string, error) {
+	var found []string
+	namespaces := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+	for _, namespace := range namespaces {
+		switch _, err := r.client.Resource(pruneSets.resource()).Namespace(namespace).Get(ctx, r.name, metav1.GetOptions{}); {
+		case err == nil:
+			found = append(found, namespace)
+		case !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err):
+			return "", err
 		}
 	}
-	return nil
+	switch {
+	case len(found) == 1:
+		return found[0], nil
+	case len(found) > 1:
+		return "", fmt.Errorf("there is a PruneSet/%s in each of %s; say which with -n", r.name, strings.Join(found, " and "))
+	case allNamed:
+		return namespaces[0], nil
+	}
+	return r.namespace, nil
 }
 
-func (r *release) addKind(spelling string) {
-	resource, err := preview.Resource(spelling)
-	if !slices.ContainsFunc(r.spec.Kinds, func(known string) bool {
-		other, _ := preview.Resource(known)
-		return known == spelling || err == nil && other == resource
-	}) {
-		r.spec.Kinds = append(r.spec.Kinds, spelling)
+// definitionOf returns nil for anything but a CRD.
+func definitionOf(object *unstructured.Unstructured) *apiextensionsv1.CustomResourceDefinition {
+	crd := &apiextensionsv1.CustomResourceDefinition{}
+	if object.GetKind() != crdKind || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, crd) != nil {
+		return nil
 	}
+	return crd
 }
 
-// label marks the objects that the PruneSet can reach, and warns of the others.
-func (p *plugin) label(r *release, o applyOptions) error {
-	selector, err := metav1.LabelSelectorAsSelector(&r.spec.Selector)
-	if err != nil {
-		return r.set.Fault(fmt.Errorf("spec.selector: %w", err))
-	}
-	ours := labels.Merge(r.spec.Selector.MatchLabels, labels.Set{v1alpha1.SetLabel: o.name, r.spec.VersionLabel: o.version})
-	var beyond []string
-	for _, each := range r.objects {
-		spelling := each.resource.GroupResource().String()
-		if _, err := preview.Resource(spelling); err != nil || each.GetNamespace() != p.namespace || each.resource == pruneSets.resource() {
-			beyond = append(beyond, objectTitle(statusOf(each.Unstructured, "", ""), p.namespace))
-			continue
+func kindDefinedBy(crd *apiextensionsv1.CustomResourceDefinition) schema.GroupKind {
+	return schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}
+}
+
+func definitionsAmong(objects []manifest.Object) map[schema.GroupKind]*apiextensionsv1.CustomResourceDefinition {
+	crds := map[schema.GroupKind]*apiextensionsv1.CustomResourceDefinition{}
+	for _, o := range objects {
+		if crd := definitionOf(o.Unstructured); crd != nil {
+			crds[kindDefinedBy(crd)] = crd
 		}
-		if labels.Conflicts(each.GetLabels(), ours) && each.GetKind() == "Pod" {
-			return each.Fault(fmt.Errorf("its labels clash with %s, and Services may select by them; set another spec.versionLabel", ours))
-		} else if labels.Conflicts(each.GetLabels(), ours) {
-			p.warn(fmt.Sprintf("%s: its own labels give way to %s", each.Name(), ours))
-		}
-		each.SetLabels(labels.Merge(each.GetLabels(), ours))
-		if !selector.Matches(labels.Set(each.GetLabels())) {
-			return each.Fault(fmt.Errorf("it does not match the selector %s of %s; label it so that it does", selector, r.set.Name()))
-		}
-		r.addKind(spelling)
 	}
-	if len(beyond) == len(r.objects) {
-		return fmt.Errorf("none of the objects is in namespace %s, so a PruneSet there would have nothing to hold", p.namespace)
+	return crds
+}
+
+// mappingAmong resolves a kind by the cluster, or else by a CRD of the release.
+func (p *plugin) mappingAmong(
+	crds map[schema.GroupKind]*apiextensionsv1.CustomResourceDefinition, kind schema.GroupVersionKind,
+) (*meta.RESTMapping, error) {
+	mapping, err := p.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	crd := crds[kind.GroupKind()]
+	if !meta.IsNoMatchError(err) || crd == nil {
+		return mapping, err
 	}
-	if len(beyond) > 0 {
-		p.warn(fmt.Sprintf("a PruneSet reaches only namespace %s, so these are applied but will never be pruned: %s",
-			p.namespace, strings.Join(beyond, ", ")))
+	mapping = &meta.RESTMapping{GroupVersionKind: kind, Resource: kind.GroupVersion().WithResource(crd.Spec.Names.Plural)}
+	if mapping.Scope = meta.RESTScopeNamespace; crd.Spec.Scope == apiextensionsv1.ClusterScoped {
+		mapping.Scope = meta.RESTScopeRoot
 	}
-	return nil
+	return mapping, nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,10 +45,15 @@ A live object is never overwritten. With -o, the manifests are printed instead, 
 				return p.listSaved(saved)
 			case len(saved) == 0:
 				return fmt.Errorf("namespace %s has no such backup; it may have expired. See what there is with --list", p.namespace)
-			case p.output != "":
-				return p.export(latest(saved))
 			}
-			return p.recreateAll(ctx, latest(saved))
+			objects, refusal := latest(saved), error(nil)
+			if len(args) == 1 {
+				objects, refusal = p.withinKinds(ctx, args[0], objects)
+			}
+			if p.output != "" {
+				return errors.Join(p.export(objects), refusal)
+			}
+			return errors.Join(p.recreateAll(ctx, objects), refusal)
 		}),
 	}
 	command.Flags().BoolVar(&list, "list", false, "List what the backups hold, and change nothing")
@@ -91,6 +97,33 @@ func latest(saved []preview.Saved) (objects []*unstructured.Unstructured) {
 	return objects
 }
 
+// withinKinds leaves out, with an error, the objects that the PruneSet cannot have deleted. Whoever can write a Secret
+// can write a backup, and must not reach further with the restorer's rights. Backups outlive their PruneSet; then only
+// what grants rights is left out.
+func (p *plugin) withinKinds(ctx context.Context, arg string, objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+	name, _ := pruneSetName(arg) // The backups were found by it.
+	var kinds []string
+	set, err := p.policies(pruneSets).Get(ctx, name, metav1.GetOptions{})
+	if err == nil {
+		kinds, _, _ = unstructured.NestedStringSlice(set.Object, "spec", "kinds")
+	} else if !apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("reading which kinds PruneSet/%s prunes: %w; name an object to restore that alone", name, err)
+	}
+	var refusals []error
+	objects = slices.DeleteFunc(objects, func(object *unstructured.Unstructured) bool {
+		kind := object.GroupVersionKind()
+		// A kind that is not served cannot be created, but can be exported.
+		mapping, unserved := p.mapper.RESTMapping(kind.GroupKind())
+		if unserved != nil || covers(kinds, mapping.Resource.GroupResource().String()) || kinds == nil && kind.Group != rbacv1.GroupName {
+			return false
+		}
+		refusals = append(refusals, fmt.Errorf("%s is left out, since PruneSet/%s is not known to prune its kind; if you trust it, name it",
+			objectTitle(statusOf(object), object.GetNamespace()), name))
+		return true
+	})
+	return objects, errors.Join(refusals...)
+}
+
 func (p *plugin) listSaved(saved []preview.Saved) error {
 	type entry struct {
 		Group   string    `json:"group,omitempty"`
@@ -108,7 +141,8 @@ func (p *plugin) listSaved(saved []preview.Saved) error {
 			left = duration.HumanDuration(max(0, time.Until(s.Expires)))
 		}
 		entries = append(entries, entry{kind.Group, kind.Kind, s.Object.GetName(), s.Backup, s.Taken, s.Expires})
-		rows = append(rows, []string{kind.Kind + "/" + s.Object.GetName(), duration.HumanDuration(max(0, time.Since(s.Taken))), left, s.Backup})
+		title := objectTitle(statusOf(s.Object), s.Object.GetNamespace())
+		rows = append(rows, []string{title, duration.HumanDuration(max(0, time.Since(s.Taken))), left, s.Backup})
 	}
 	return emit(p, listOf(entries), func() string {
 		if len(entries) == 0 {
@@ -138,7 +172,7 @@ func (p *plugin) export(objects []*unstructured.Unstructured) error {
 func (p *plugin) recreateAll(ctx context.Context, objects []*unstructured.Unstructured) error {
 	var faults []error
 	for _, object := range objects {
-		title := object.GetKind() + "/" + object.GetName()
+		title := objectTitle(statusOf(object), object.GetNamespace())
 		if result, err := p.recreate(ctx, object); err != nil {
 			faults = append(faults, fmt.Errorf("%s: %s", title, manifest.Redact(object, err.Error())))
 		} else {
@@ -154,7 +188,6 @@ func (p *plugin) recreate(ctx context.Context, object *unstructured.Unstructured
 	if err != nil {
 		return "", fmt.Errorf("%w; export it with -o yaml", err)
 	}
-	// Whoever can write a Secret can write a backup, and must not reach further with the restorer's rights.
 	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
 		return "", errors.New("it is cluster-scoped, so no PruneSet can have deleted it")
 	}

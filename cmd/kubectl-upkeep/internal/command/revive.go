@@ -23,6 +23,9 @@ var pastLife = []string{
 // revive makes a saved manifest fit to be created again, and returns what the user should know of that.
 func revive(object *unstructured.Unstructured, namespace string) (note string, err error) {
 	annotations := labels.Merge(object.GetAnnotations(), labels.Set{v1alpha1.KeepMarker: "true"})
+	if object.GetLabels()[v1alpha1.SetLabel] != "" {
+		annotations[v1alpha1.AppliedAnnotation] = object.GetKind() + "/" + object.GetName() // Version 0.1.0 set none.
+	}
 	switch object.GroupVersionKind().GroupKind().String() {
 	case "Job.batch":
 		note, err = reviveJob(object)

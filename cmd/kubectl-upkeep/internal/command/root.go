@@ -181,10 +181,13 @@ func emit[T any](p *plugin, result T, text func() string) error {
 		return nil
 	}
 	encoded, err := json.MarshalIndent(result, "", "  ")
-	if encoded = append(encoded, '\n'); err == nil && p.output == "yaml" {
-		encoded, err = yaml.JSONToYAML(encoded)
+	if err != nil || p.output == "json" {
+		p.out.Printf("%s\n", encoded) // What Printf escapes, it escapes as JSON does.
+		return err
 	}
-	p.out.Printf("%s", encoded)
+	if encoded, err = yaml.JSONToYAML([]byte(ui.Escape(string(encoded)))); err == nil {
+		_, err = p.streams.Out.Write(encoded) // YAML has escapes of its own.
+	}
 	return err
 }
 

@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
 )
 
 // pace is the shortest time between two readings of what is being followed.
@@ -111,6 +113,9 @@ func (p *plugin) showChanges(before, after []standing, first bool) error {
 			p.out.Printf("---\n")
 		}
 		return emit(p, listOf(after), noText)
+	case p.out.Live() && len(after) > 0:
+		p.out.Show(p.out.Fit(p.troubleFirst(after), "policies"))
+		return nil
 	case first || p.out.Live():
 		p.out.Show(p.statusText(after))
 		return nil
@@ -130,6 +135,18 @@ func (p *plugin) showChanges(before, after []standing, first bool) error {
 		p.out.Printf("%s  deleted from %s\n", key[1], key[0])
 	}
 	return nil
+}
+
+// troubleFirst returns the text of each policy, in the order in which they deserve a place on the screen.
+func (p *plugin) troubleFirst(all []standing) (texts []string) {
+	for _, state := range []string{v1alpha1.ConditionStalled, stateUnknown, v1alpha1.ConditionReconciling, v1alpha1.ConditionReady} {
+		for _, s := range all {
+			if s.State == state {
+				texts = append(texts, s.text(p.out, p.allNamespaces))
+			}
+		}
+	}
+	return texts
 }
 
 // awaitChange returns when any list has changed since its version, or can no longer be watched.

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,9 +10,12 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/ui"
+	"upkeep.dev/upkeep/controllers/preview"
 )
 
 // fieldManager does not start with "kubectl", since Flux reverts what those write.
@@ -19,6 +23,13 @@ const fieldManager = "upkeep-plugin"
 
 func addTimeout(command *cobra.Command, timeout *time.Duration) {
 	command.Flags().DurationVar(timeout, "timeout", 10*time.Minute, "How long to wait; 0 is for ever")
+}
+
+func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout <= 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
 }
 
 func (p *plugin) wait() *cobra.Command {
@@ -43,7 +54,9 @@ It exits with 0 on Ready, and with 1 on Stalled or at the timeout.`,
 			if err != nil {
 				return err
 			}
-			last, err := p.awaitReady(ctx, kind, name, timeout)
+			ctx, cancel := withTimeout(ctx, timeout)
+			defer cancel()
+			last, err := p.awaitReady(ctx, kind, name)
 			if last.Name == "" {
 				return err
 			}
@@ -61,12 +74,7 @@ func (p *plugin) annotate(ctx context.Context, kind policyKind, name, key, value
 }
 
 // awaitReady shows progress, and returns the last that it saw.
-func (p *plugin) awaitReady(ctx context.Context, kind policyKind, name string, timeout time.Duration) (last standing, err error) {
-	if timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
-		defer cancel()
-	}
+func (p *plugin) awaitReady(ctx context.Context, kind policyKind, name string) (last standing, err error) {
 	// If another's request overtakes this one, the answer to that is fresher still.
 	if err := p.annotate(ctx, kind, name, v1alpha1.RequestedAtAnnotation, time.Now().UTC().Format(time.RFC3339Nano)); err != nil {
 		return last, err
@@ -96,4 +104,33 @@ func (p *plugin) awaitReady(ctx context.Context, kind policyKind, name string, t
 		return last, fmt.Errorf("%w, with no answer from the manager; is it running?", context.Cause(ctx))
 	}
 	return last, fmt.Errorf("%w, with %s still at %s", context.Cause(ctx), last.title(), last.Reason)
+}
+
+// awaitRollouts shows the workloads among some objects until all have rolled out, or one has failed.
+func (p *plugin) awaitRollouts(ctx context.Context, objects []*unstructured.Unstructured) error {
+	rollouts, err := preview.Follow(p.config, p.previewOptions(), objects)
+	if err != nil {
+		return err
+	}
+	for ; ctx.Err() == nil; sleep(ctx, 4*pace) {
+		unfinished, readErr := rollouts.Unfinished(ctx)
+		if apierrors.IsForbidden(readErr) || apierrors.IsUnauthorized(readErr) {
+			return readErr
+		} else if readErr != nil {
+			err = cmp.Or(err, readErr)
+			continue // As for a policy.
+		}
+		var rows [][]string
+		for _, w := range unfinished {
+			title := objectTitle(w, p.namespace)
+			if w.Reason == v1alpha1.ReasonRolloutFailed {
+				return fmt.Errorf("%s has failed: %s; fix it, or apply the release before", title, w.Message)
+			}
+			rows, err = append(rows, []string{title, w.Reason, w.Message}), fmt.Errorf("%s is not ready: %s", title, w.Message)
+		}
+		if p.report().Show(ui.Table(rows)); len(rows) == 0 {
+			return nil
+		}
+	}
+	return errors.Join(context.Cause(ctx), err)
 }

@@ -31,7 +31,7 @@ func Redact(object *unstructured.Unstructured, message string) string {
 	// Shorter values would match by chance, and give themselves away by what they garble.
 	const shortest = 4
 	for _, field := range secretFields(object) {
-		values, _, _ := unstructured.NestedStringMap(object.Object, field)
+		values, _, _ := unstructured.NestedNullCoercingStringMap(object.Object, field)
 		for _, value := range values {
 			decoded, _ := base64.StdEncoding.DecodeString(value)
 			for _, form := range []string{base64.StdEncoding.EncodeToString([]byte(value)), value, string(decoded)} {
@@ -51,40 +51,6 @@ func secretFields(object *unstructured.Unstructured) []string {
 	return nil
 }
 
-// flatten returns the objects in a value, which may be one, a List of them or an array.
-func flatten(value any, origin string) ([]Object, error) {
-	fields, isObject := value.(map[string]any)
-	items, isList := value.([]any)
-	kind, _ := fields["kind"].(string)
-	if listed, has := fields["items"]; has && strings.HasSuffix(kind, "List") {
-		if items, isList = listed.([]any); listed == nil {
-			return nil, nil
-		}
-	}
-	switch {
-	case value == nil:
-		return nil, nil
-	case !isList && !isObject:
-		return nil, fmt.Errorf("%s: it is text, not a Kubernetes object", origin)
-	case !isList:
-		object := Object{&unstructured.Unstructured{Object: fields}, origin}
-		return []Object{object}, object.check()
-	}
-	var objects []Object
-	for i, item := range items {
-		// The API server's own lists say the kind only once.
-		if member, ok := item.(map[string]any); ok && member["kind"] == nil && len(kind) > len("List") {
-			member["kind"], member["apiVersion"] = strings.TrimSuffix(kind, "List"), fields["apiVersion"]
-		}
-		more, err := flatten(item, fmt.Sprintf("%s, item %d", origin, i+1))
-		if err != nil {
-			return nil, err
-		}
-		objects = append(objects, more...)
-	}
-	return objects, nil
-}
-
 func (o Object) check() error {
 	for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}} {
 		if value, _, _ := unstructured.NestedFieldNoCopy(o.Object, path...); value == nil || value == "" {
@@ -95,6 +61,9 @@ func (o Object) check() error {
 	}
 	if _, _, err := unstructured.NestedString(o.Object, "metadata", "namespace"); err != nil && o.at("metadata", "namespace") != nil {
 		return o.Fault(errors.New("metadata.namespace is not a string; quote it"))
+	}
+	if encoded, _ := o.MarshalJSON(); len(encoded) > maxObjectBytes {
+		return o.Fault(pastLimit("it is too large for an API server, whose limit is %d MiB", maxObjectBytes>>20))
 	}
 	texts := [][]string{
 		{"metadata", "labels"}, {"metadata", "annotations"}, {"spec", "selector", "matchLabels"},
@@ -125,9 +94,7 @@ func (o Object) checkStrings(path []string) error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		switch entries[key].(type) {
-		case string:
-		case nil:
-			entries[key] = "" // As the API server reads it.
+		case string, nil:
 		default:
 			return fmt.Errorf("%s.%s must be a string, but YAML reads it as something else; quote it, as in %[2]s: \"…\"",
 				strings.Join(path, "."), key)

@@ -1,7 +1,10 @@
 package manifest
 
 import (
+	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,7 +26,7 @@ const (
 )
 
 func read(text string) ([]Object, error) {
-	return Input{Files: []string{"-"}}.Read(strings.NewReader(text))
+	return Input{Files: []string{"-"}}.Read(context.Background(), strings.NewReader(text))
 }
 
 func encode(e encoding.Encoding, text string) string {
@@ -51,13 +54,11 @@ func TestFormsOfTheSameFile(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean":                clean,
 		"CRLF":                 crlf,
-		"CR":                   strings.ReplaceAll(clean, "\n", "\r"),
+		"byte-order mark":      "\ufeff" + clean,
+		"a line twice":         clean + "  name: b\n",
 		"no last newline":      strings.TrimSpace(clean),
-		"marks, joined":        "\ufeff" + first + "\ufeff---\n" + second,
 		"PowerShell":           encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), crlf),
 		"UTF-16BE":             encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), clean),
-		"UTF-16 with no mark":  encode(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), clean),
-		"UTF-32":               encode(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), clean),
 		"comments and empties": "# top\n---\n\n--- # note\n" + first + "---\n# none\n---\nnull\n---\n" + second + "---\n",
 		"directives and ends":  "%YAML 1.2\n---\n" + first + "...\n" + second + "...\n",
 		"on the marker's line": first + "--- {apiVersion: v1, kind: Secret, metadata: {name: b}}",
@@ -103,13 +104,30 @@ func TestAmbiguityIsRefused(t *testing.T) {
 		{"kind: Secret\n", "document 1: it has no apiVersion"},
 		{"just words", "not a Kubernetes object"},
 		{second + "# caf\xe9\n", "line 5 is neither UTF-8"},
+		{strings.ReplaceAll(clean, "\n", "\r"), "line 1 ends in a carriage return alone"},
+		{strings.ReplaceAll("# note\n"+clean, "\n", "\r"), "line 1 ends in a carriage return alone"},
+		{first + "\ufeff---\n" + second, "line 9 starts with a byte-order mark"},
+		{first + "---\n\ufeff" + second + "\ufeff" + second, "byte-order mark"},
+		{encode(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), clean), "line 1 is neither UTF-8, nor UTF-16 with a byte-order mark"},
+		{encode(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), clean), "line 1 is neither UTF-8"},
+		{second + "  name: c\n", `line 5 repeats the key "name" of line 4 with another value`},
+		{second + "  namespace: {{ .Values.name }}\n", "line 5 looks like a template"},
+		{"{{- if .Values.enabled }}\n" + second + "{{- end }}\n", "line 1 looks like a template"},
+		{second + "  namespace: {{ .Release.Name }}-web\n", "line 5 looks like a template"},
+		{"apiVersion: v1\nstringData: {password: x123456}\n", "it has no kind"},
+		{"{apiVersion: v1, kind: List, items: [{stringData: {password: x123456}}]}", "document 1"},
+		{"{apiVersion: v1, kind: Secret, metadata: {name: a}, items: [x123456]}", "document 1"},
+		{second + "a: [" + strings.Repeat("1,", 1_500_000) + "1]", "too large for an API server"},
+		{second + "a: " + strings.Repeat("x", maxObjectBytes), "too large for an API server"},
+		{strings.Repeat(second+"a: '"+strings.Repeat(",", 500_000)+"'\n---\n", 5), "document 4: the input has more than the limit"},
+		{strings.Repeat("a\n---\n", maxDocuments+1), "limit of 50000 documents"},
 		{bomb(), "limit of 4 MiB"},
 		{second + "a: &a [*a]\n", "limit of 4 MiB"},
 		{second + "#" + strings.Repeat(" ", maxBytes), "limit of 32 MiB"},
 		{second + "stringData: {password: 123456}\n", "stringData.password must be a string"},
 		{second + "stringData: {password: *123456}\n", "quote it"},
 		{second + "stringData: {password: !!int x123456}\n", "cannot decode"},
-		{second + "stringData: {password: {{x123456}}}\n", "document 1"},
+		{second + "stringData: {password: {{x123456}}}\n", "line 5 looks like a template"},
 	} {
 		_, err := read(test.text)
 		if err == nil || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), "123456") {
@@ -132,19 +150,36 @@ func write(t *testing.T, files map[string]string) string {
 
 func TestFolders(t *testing.T) {
 	dir := write(t, map[string]string{"1.YAML": first, "._1.YAML": "\x00\x05\x16", "notes.txt": "notes", "more/2.json": secondJSON})
-	objects, err := Input{Files: []string{dir}, Recursive: true}.Read(nil)
+	objects, err := Input{Files: []string{dir}, Recursive: true}.Read(t.Context(), nil)
 	expectClean(t, objects, err)
-	objects, err = Input{Files: []string{dir, filepath.Join(dir, "more")}}.Read(nil)
+	objects, err = Input{Files: []string{dir, filepath.Join(dir, "more")}}.Read(t.Context(), nil)
 	expectClean(t, objects, err)
+}
+
+func TestGlobsAndURLs(t *testing.T) {
+	dir := write(t, map[string]string{"1.yaml": first, "2.yaml": second, "3.json": "passed over"})
+	objects, err := Input{Files: []string{filepath.Join(dir, "*.yaml")}}.Read(t.Context(), nil)
+	expectClean(t, objects, err)
+
+	server := httptest.NewServer(http.FileServer(http.Dir(dir)))
+	defer server.Close()
+	objects, err = Input{Files: []string{server.URL + "/1.yaml", server.URL + "/2.yaml"}}.Read(t.Context(), nil)
+	expectClean(t, objects, err)
+
+	for name, want := range map[string]string{filepath.Join(dir, "*.yml"): "no such file", server.URL + "/4.yaml": "404 Not Found"} {
+		if _, err := (Input{Files: []string{filepath.Join(dir, "1.yaml"), name}}).Read(t.Context(), nil); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
 }
 
 func TestKustomize(t *testing.T) {
 	build := func(resources string) ([]Object, error) {
-		return Input{Kustomize: write(t, map[string]string{"kustomization.yaml": "resources: [all.yaml]\r\n", "all.yaml": resources})}.Read(nil)
+		return Input{Kustomize: write(t, map[string]string{"kustomization.yaml": "resources: [all.yaml]\r\n", "all.yaml": resources})}.Read(t.Context(), nil)
 	}
 	objects, err := build(encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), strings.ReplaceAll(clean, "\n", "\r\n")))
 	expectClean(t, objects, err)
-	for text, want := range map[string]string{bomb(): "all.yaml: document 1: its aliases", first + second: "all.yaml: document 1: line 9 repeats"} {
+	for text, want := range map[string]string{bomb(): "all.yaml: its aliases", first + second: "all.yaml: line 9 repeats"} {
 		if _, err := build(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}

@@ -11,72 +11,46 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	strictjson "sigs.k8s.io/json"
 	kubeyaml "sigs.k8s.io/yaml"
 )
 
-var errExpansion = fmt.Errorf("its aliases expand to more than the limit of %d MiB", maxAliasBytes>>20)
-
-// values returns the document's value, or its values if it is a stream of JSON.
-func (r *reader) values(d document) ([]any, error) {
-	texts, jsonErr := jsonStream(d.text)
-	if jsonErr != nil {
-		text, err := r.yamlToJSON(d)
-		if err != nil {
-			return nil, err
-		}
-		texts = []json.RawMessage{text}
+// vet refuses a document that kubectl's parser would misread, or whose aliases expand too far.
+func (b *budget) vet(d document) error {
+	if err := d.checkEncoding(); err != nil || isJSON(d.text) {
+		return err
 	}
-	values := make([]any, len(texts))
-	for i, text := range texts {
-		repeats, err := strictjson.UnmarshalStrict(text, &values[i], strictjson.DisallowDuplicateFields)
-		if err := errors.Join(append(repeats, err)...); err != nil {
-			return nil, err
-		}
-	}
-	return values, nil
-}
-
-// jsonStream comes first because JSON allows what YAML does not: tabs, \/ and objects in a row.
-func jsonStream(text string) (texts []json.RawMessage, err error) {
-	for decoder := json.NewDecoder(strings.NewReader(text)); ; {
-		var value json.RawMessage
-		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
-			return texts, nil
-		} else if err != nil {
-			return nil, err
-		}
-		texts = append(texts, value)
-	}
-}
-
-// yamlToJSON looks for ambiguity in the syntax tree, and then leaves the values to kubectl's own parser.
-func (r *reader) yamlToJSON(d document) ([]byte, error) {
 	decoder := yaml.NewDecoder(strings.NewReader(d.text))
 	var root yaml.Node
 	if err := decoder.Decode(&root); err != nil {
-		return nil, d.explain(err)
+		return d.explain(err)
 	}
 	if err := decoder.Decode(&yaml.Node{}); !errors.Is(err, io.EOF) {
-		return nil, errors.New("more follows its end; are two objects pasted with no --- between them?")
+		return d.explain(errors.New("more follows its end; are two objects pasted with no --- between them?"))
 	}
-	if _, err := r.weigh(&root, map[*yaml.Node]int{}); err != nil {
-		return nil, err
+	if _, err := b.weigh(&root, map[*yaml.Node]int{}); err != nil {
+		return err
 	}
-	if err := d.inspect(&root); err != nil {
-		return nil, err
+	return d.inspect(&root)
+}
+
+// isJSON is asked first, because JSON allows what YAML does not: tabs, surrogate pairs, and objects in a row.
+func isJSON(text string) bool {
+	for decoder := json.NewDecoder(strings.NewReader(text)); ; {
+		if err := decoder.Decode(&json.RawMessage{}); err != nil {
+			return errors.Is(err, io.EOF)
+		}
 	}
-	text, err := kubeyaml.YAMLToJSON([]byte(d.text))
-	if err != nil {
-		return nil, d.explain(err)
-	}
-	return text, nil
 }
 
 var (
 	lineNumber = regexp.MustCompile(`line \d+`)
 	// quotations are the places where the parsers quote the input, which may be a Secret's.
 	quotations = regexp.MustCompile("(?s)`.*`|anchor '.*'|(map key|key: |value: ).*")
+)
+
+const (
+	template  = "looks like a template that has not been rendered; pipe the output of helm template, or of your renderer, to -f -"
+	strayMark = "starts with a byte-order mark, as when files are joined; give the files one by one"
 )
 
 // slips are the usual causes of a syntax error, which the parsers do not name.
@@ -88,13 +62,16 @@ var slips = []struct {
 	{regexp.MustCompile(`(?m)^\s*?(//|/\*)`), "is a comment, which JSON does not have and YAML starts with #"},
 	{regexp.MustCompile(`(?m)^[ -]*\t`), "is indented with a tab, and YAML takes only spaces"},
 	{regexp.MustCompile(`(?m)^[ -]*\x{a0}|:\x{a0}`), "has a no-break space where YAML needs a plain one"},
+	{regexp.MustCompile(`\r[^\r\n]`), "ends in a carriage return alone; save the file with LF or CRLF line ends"},
+	{regexp.MustCompile(`(?m)^\x{feff}`), strayMark},
+	{regexp.MustCompile(`(?m)(^|[:-] ) *\{[{%]`), template},
 }
 
 func (d document) explain(err error) error {
 	message := d.relocate(strings.TrimPrefix(err.Error(), "yaml: "))
 	for _, slip := range slips {
 		if at := slip.pattern.FindStringIndex(d.text); at != nil {
-			return fmt.Errorf("line %d %s (%s)", d.offset+1+strings.Count(d.text[:at[1]], "\n"), slip.cause, message)
+			return fmt.Errorf("line %d %s (%s)", d.lineOf(at[1]), slip.cause, message)
 		}
 	}
 	return errors.New(message)
@@ -108,31 +85,6 @@ func (d document) relocate(message string) string {
 		number, _ := strconv.Atoi(strings.TrimPrefix(line, "line "))
 		return fmt.Sprint("line ", number+d.offset)
 	})
-}
-
-// weigh returns the size that a node expands to, without expanding it, and charges each alias to the budget.
-func (r *reader) weigh(node *yaml.Node, anchors map[*yaml.Node]int) (int, error) {
-	if node.Kind == yaml.AliasNode {
-		// An anchor that is not weighed yet contains this alias.
-		weight, finite := anchors[node.Alias]
-		if r.aliased += weight; !finite || r.aliased > maxAliasBytes {
-			return 0, errExpansion
-		}
-		return weight, nil
-	}
-	const overhead = 8
-	weight := overhead + len(node.Value)
-	for _, child := range node.Content {
-		more, err := r.weigh(child, anchors)
-		if err != nil {
-			return 0, err
-		}
-		weight += more
-	}
-	if node.Anchor != "" {
-		anchors[node] = weight
-	}
-	return weight, nil
 }
 
 func (d document) inspect(node *yaml.Node) error {
@@ -150,18 +102,23 @@ func (d document) inspect(node *yaml.Node) error {
 }
 
 func (d document) inspectKeys(mapping *yaml.Node) error {
-	first := map[string]int{}
+	first := map[string][]*yaml.Node{}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, line := pair[0].Value, d.offset+pair[0].Line
 		switch earlier, repeated := first[key]; {
+		case pair[0].Kind == yaml.MappingNode: // As YAML reads {{ name }}.
+			return fmt.Errorf("line %d %s", line, template)
+		case strings.HasPrefix(key, "\ufeff"):
+			return fmt.Errorf("line %d %s", line, strayMark)
 		case strings.HasPrefix(key, "\u00a0"):
 			return fmt.Errorf("line %d is indented with a no-break space, and YAML takes only spaces", line)
 		case repeated && slices.Contains([]string{"apiVersion", "kind", "metadata"}, key):
-			return fmt.Errorf("line %d repeats the key %q of line %d; are two objects pasted with no --- between them?", line, key, earlier)
-		case repeated && key != "<<":
-			return fmt.Errorf("line %d repeats the key %q of line %d; remove one", line, key, earlier)
+			return fmt.Errorf("line %d repeats the key %q of line %d; are two objects pasted with no --- between them?",
+				line, key, d.offset+earlier[0].Line)
+		case repeated && key != "<<" && (pair[1].Kind != yaml.ScalarNode || pair[1].Tag != earlier[1].Tag || pair[1].Value != earlier[1].Value):
+			return fmt.Errorf("line %d repeats the key %q of line %d with another value; remove one", line, key, d.offset+earlier[0].Line)
 		}
-		first[key] = line
+		first[key] = pair
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package schema defaults and validates Upkeep's policies as the API server would, with the server's own code.
+// Package schema defaults and validates custom resources as the API server would, with the server's own code.
 package schema
 
 import (
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync"
 
@@ -57,18 +58,38 @@ func load(path string) (kind string, d *definition, err error) {
 	if err := yaml.Unmarshal(text, &stored); err != nil {
 		return "", nil, err
 	}
+	d, err = define(&stored, v1alpha1.GroupVersion.Version)
+	return stored.Spec.Names.Kind, d, err
+}
+
+func define(stored *apiextensionsv1.CustomResourceDefinition, version string) (d *definition, err error) {
+	at := slices.IndexFunc(stored.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {
+		return v.Name == version && v.Served && v.Schema != nil && v.Schema.OpenAPIV3Schema != nil
+	})
+	if at < 0 {
+		return nil, fmt.Errorf("CustomResourceDefinition/%s serves no version %s", stored.Name, version)
+	}
 	var props apiextensions.JSONSchemaProps
-	root := stored.Spec.Versions[0].Schema.OpenAPIV3Schema
+	root := stored.Spec.Versions[at].Schema.OpenAPIV3Schema
 	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(root, &props, nil); err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	d = &definition{namespaced: stored.Spec.Scope == apiextensionsv1.NamespaceScoped}
 	if d.structure, err = structural.NewStructural(&props); err != nil {
-		return "", nil, err
+		return nil, err
 	}
 	d.rules = sync.OnceValue(func() *cel.Validator { return cel.NewValidator(d.structure, true, celconfig.PerCallLimit) })
 	d.openAPI, _, err = validation.NewSchemaValidator(&props)
-	return stored.Spec.Names.Kind, d, err
+	return d, err
+}
+
+// Check says why an object would be refused once a CRD was applied.
+func Check(ctx context.Context, stored *apiextensionsv1.CustomResourceDefinition, object *unstructured.Unstructured) error {
+	d, err := define(stored, object.GroupVersionKind().Version)
+	if err != nil {
+		return err
+	}
+	return d.admit(ctx, object.DeepCopy())
 }
 
 // IsPolicy reports whether an object is in Upkeep's API group.
@@ -87,22 +108,26 @@ func Admit(ctx context.Context, policy *unstructured.Unstructured) error {
 		return fmt.Errorf("there is no kind %s in %s; %s has ReloadPolicy, ClusterReloadPolicy, PruneSet and VolumePatch",
 			policy.GetKind(), policy.GetAPIVersion(), v1alpha1.GroupVersion)
 	}
+	return d.admit(ctx, policy)
+}
+
+func (d *definition) admit(ctx context.Context, object *unstructured.Unstructured) error {
 	if !d.namespaced {
-		policy.SetNamespace("")
+		object.SetNamespace("")
 	}
-	delete(policy.Object, "status")
-	if err := d.refuseUnknown(policy); err != nil {
+	delete(object.Object, "status")
+	if err := d.refuseUnknown(object); err != nil {
 		return err
 	}
-	defaulting.PruneNonNullableNullsWithoutDefaults(policy.Object, d.structure)
-	defaulting.Default(policy.Object, d.structure)
+	defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, d.structure)
+	defaulting.Default(object.Object, d.structure)
 
-	faults := metavalidation.ValidateObjectMetaAccessor(policy, d.namespaced, metavalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
-	faults = append(faults, validation.ValidateCustomResource(nil, policy.Object, d.openAPI)...)
-	faults = append(faults, listtype.ValidateListSetsAndMaps(nil, d.structure, policy.Object)...)
+	faults := metavalidation.ValidateObjectMetaAccessor(object, d.namespaced, metavalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+	faults = append(faults, validation.ValidateCustomResource(nil, object.Object, d.openAPI)...)
+	faults = append(faults, listtype.ValidateListSetsAndMaps(nil, d.structure, object.Object)...)
 	if len(faults) == 0 {
 		// The rules take the types for granted.
-		faults, _ = d.rules().Validate(ctx, nil, d.structure, policy.Object, nil, celconfig.RuntimeCELCostBudget)
+		faults, _ = d.rules().Validate(ctx, nil, d.structure, object.Object, nil, celconfig.RuntimeCELCostBudget)
 	}
 	if len(faults) > 0 {
 		return faults.ToAggregate()
@@ -110,13 +135,13 @@ func Admit(ctx context.Context, policy *unstructured.Unstructured) error {
 	return nil
 }
 
-func (d *definition) refuseUnknown(policy *unstructured.Unstructured) error {
-	_, _, unknown, err := objectmeta.GetObjectMetaWithOptions(policy.Object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
+func (d *definition) refuseUnknown(object *unstructured.Unstructured) error {
+	_, _, unknown, err := objectmeta.GetObjectMetaWithOptions(object.Object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
 	if err != nil {
 		return fmt.Errorf("metadata: %w", err)
 	}
 	unknown = append(unknown,
-		pruning.PruneWithOptions(policy.Object, d.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
+		pruning.PruneWithOptions(object.Object, d.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
 	if len(unknown) > 0 {
 		return errors.New(`unknown field "` + strings.Join(unknown, `", unknown field "`) + `"`)
 	}

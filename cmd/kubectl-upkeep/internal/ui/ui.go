@@ -2,11 +2,13 @@
 package ui
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io"
 	"os"
 	"regexp"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/moby/term"
@@ -57,7 +59,25 @@ func (s *Screen) Live() bool { return s.size != nil }
 // Printf writes text that stays. A closed pipe ends the program by its signal, so there is no error to handle.
 func (s *Screen) Printf(format string, args ...any) {
 	s.shown, s.drawn = "", 0
-	_, _ = fmt.Fprintf(s.out, format, args...)
+	_, _ = io.WriteString(s.out, render(fmt.Sprintf(format, args...)))
+}
+
+// introducer stands for the start of one of our own escape codes until text is written. No name or message can hold it.
+var introducer = "<" + rand.Text() + ">"
+
+func render(text string) string { return strings.ReplaceAll(Escape(text), introducer, "\x1b[") }
+
+// Escape spells out the characters that would command a terminal, or reorder what it shows.
+func Escape(text string) string {
+	var escaped strings.Builder
+	for _, r := range text {
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control) && r != '\n' && r != '\t' {
+			fmt.Fprintf(&escaped, `\u%04x`, r)
+		} else {
+			escaped.WriteRune(r)
+		}
+	}
+	return escaped.String()
 }
 
 // Paint colours text, if colour is wanted.
@@ -65,7 +85,7 @@ func (s *Screen) Paint(colour Colour, text string) string {
 	if !s.colour || colour == Plain || text == "" {
 		return text
 	}
-	return "\x1b[" + string(colour) + "m" + text + "\x1b[0m"
+	return introducer + string(colour) + "m" + text + introducer + "0m"
 }
 
 // Show displays progress, in whole lines. On a terminal it replaces what it last showed; elsewhere it adds what is new.
@@ -81,7 +101,7 @@ func (s *Screen) Show(text string) {
 	columns, height := s.size()
 	var frame strings.Builder
 	if s.drawn > 0 {
-		fmt.Fprintf(&frame, "\x1b[%dA\r\x1b[J", s.drawn)
+		fmt.Fprintf(&frame, "%s%dF%[1]sJ", introducer, s.drawn)
 	}
 	rows := 0
 	for line := range strings.Lines(text) {
@@ -97,9 +117,54 @@ func (s *Screen) Show(text string) {
 	s.shown, s.drawn = text, rows
 }
 
-var escapes = regexp.MustCompile("\x1b\\[[0-9]*m")
+var colours = regexp.MustCompile(introducer + "[0-9]*m")
 
-func width(text string) int { return utf8.RuneCountInString(escapes.ReplaceAllString(text, "")) }
+func width(text string) int {
+	return utf8.RuneCountInString(Escape(colours.ReplaceAllString(text, "")))
+}
+
+// Fit makes blocks of lines fit the screen, the most important first. The first line of each block is its heading. Lines
+// are cut between words, headings come before details, and a last line counts what is left out of the noun's kind.
+func (s *Screen) Fit(blocks []string, noun string) string {
+	columns, height := s.size()
+	room := height - 2 // One row is for the cursor, and one for the count.
+	headings := min(len(blocks), max(room, 0))
+	room -= headings
+	var text strings.Builder
+	hidden := 0
+	for _, block := range blocks[:headings] {
+		lines := strings.Split(strings.TrimSuffix(block, "\n"), "\n")
+		details := min(len(lines)-1, room)
+		for _, line := range lines[:1+details] {
+			text.WriteString(s.clip(line, columns) + "\n")
+		}
+		room, hidden = room-details, hidden+len(lines)-1-details
+	}
+	if left := len(blocks) - headings; left > 0 {
+		text.WriteString(s.clip(fmt.Sprintf("and %d more of %d %s", left, len(blocks), noun), columns) + "\n")
+	} else if hidden > 0 {
+		text.WriteString(s.clip(fmt.Sprintf("and %d more lines of detail", hidden), columns) + "\n")
+	}
+	return text.String()
+}
+
+func (s *Screen) clip(line string, columns int) string {
+	if width(line) <= columns {
+		return line
+	}
+	const ellipsis = " …"
+	clipped, left := "", columns-width(ellipsis)
+	for word := range strings.SplitAfterSeq(line, " ") {
+		if left -= width(word); left < -1 { // A word's space gives way to that of the ellipsis.
+			break
+		}
+		clipped += word
+	}
+	if clipped = strings.TrimRight(clipped, " "); s.colour {
+		clipped += introducer + "0m"
+	}
+	return clipped + ellipsis
+}
 
 // Table aligns rows of cells, which may be coloured, one row to a line.
 func Table(rows [][]string) string {

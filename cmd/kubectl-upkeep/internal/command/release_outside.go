@@ -1,0 +1,99 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/manifest"
+)
+
+// No PruneSet deletes what is outside its namespace. So that a release can still name what it leaves behind there, such
+// objects are labelled, and the PruneSet's OutsideAnnotation lists where to look: "resource" or "namespace/resource".
+
+func (r *release) outsideLabels() labels.Set {
+	return labels.Set{v1alpha1.SetLabel: r.name, v1alpha1.SetNamespaceLabel: r.namespace}
+}
+
+// labelOutside leaves an object's own version label alone, since nothing is decided by it.
+func (r *release) labelOutside(o *placed) {
+	if o.setMetadata("labels", r.outsideLabels()); o.GetLabels()[r.spec.VersionLabel] == "" {
+		o.setMetadata("labels", labels.Set{r.spec.VersionLabel: r.version})
+	}
+}
+
+// findOutside also has the PruneSet list the places where this release, or what it leaves behind, has objects.
+func (r *release) findOutside(ctx context.Context) {
+	places := map[string]bool{}
+	for _, o := range r.objects {
+		if !r.reaches(o) {
+			places[path.Join(o.GetNamespace(), o.spelling())] = true
+		}
+	}
+	for place := range strings.FieldsSeq(cmp.Or(r.live, &v1alpha1.PruneSet{}).Annotations[v1alpha1.OutsideAnnotation]) {
+		found, err := r.labelledAt(ctx, place)
+		if err != nil {
+			r.warn(fmt.Sprintf("cannot tell what is left behind among %s: %v", place, err))
+		}
+		if err != nil || len(found) > 0 {
+			places[place], r.outside = true, append(r.outside, found...)
+		}
+	}
+	if len(places) > 0 {
+		r.set.setMetadata("annotations", labels.Set{v1alpha1.OutsideAnnotation: strings.Join(slices.Sorted(maps.Keys(places)), " ")})
+	}
+}
+
+// labelledAt returns what the set's releases wrote at a place, and is still there.
+func (r *release) labelledAt(ctx context.Context, place string) (found []*placed, err error) {
+	namespace, spelling := path.Split(place)
+	kind, err := r.resolve(spelling)
+	if meta.IsNoMatchError(err) {
+		return nil, nil // Its CRD is gone, and its objects with it.
+	} else if err != nil {
+		return nil, err
+	}
+	mapping, err := r.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	if err != nil {
+		return nil, err
+	}
+	client := r.client.Resource(mapping.Resource).Namespace(strings.TrimSuffix(namespace, "/"))
+	list, err := client.List(ctx, metav1.ListOptions{LabelSelector: r.outsideLabels().String()})
+	if err != nil {
+		return nil, err
+	}
+	for i := range list.Items {
+		o := &placed{Object: manifest.Object{Unstructured: &list.Items[i]}, mapping: mapping}
+		if o.GetAnnotations()[v1alpha1.AppliedAnnotation] == o.Name() && o.GetDeletionTimestamp() == nil {
+			found = append(found, o)
+		}
+	}
+	return found, nil
+}
+
+func (r *release) warnOfLeftBehind() {
+	for _, o := range r.outside {
+		if r.held[statusOf(o.Unstructured)] {
+			continue
+		}
+		command, caution := []string{"kubectl", "delete", o.spelling() + "/" + o.GetName()}, ""
+		if o.GetNamespace() != "" {
+			command = append(command, "-n", o.GetNamespace())
+		}
+		if o.GetKind() == "Namespace" || o.GetKind() == crdKind {
+			caution = " and every object in it"
+		}
+		r.warn(fmt.Sprintf("%s has left the release, but no PruneSet can reach it. To delete it%s: %s",
+			objectTitle(statusOf(o.Unstructured), r.namespace), caution, shellescape.QuoteCommand(command)))
+	}
+}

@@ -1,0 +1,184 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/manifest"
+	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/schema"
+	"upkeep.dev/upkeep/controllers/preview"
+)
+
+const plainVersionLabel = "version"
+
+// draftSet labels the objects, and completes the PruneSet that is among them, or else an empty one.
+func (r *release) draftSet(ctx context.Context) error {
+	kind := v1alpha1.GroupVersion.WithKind(pruneSets.name)
+	r.set = &placed{
+		Object:  manifest.Object{Unstructured: &unstructured.Unstructured{}, Origin: "--name and --version"},
+		mapping: &meta.RESTMapping{GroupVersionKind: kind, Resource: pruneSets.resource(), Scope: meta.RESTScopeNamespace},
+	}
+	r.set.SetGroupVersionKind(kind)
+	r.set.SetNamespace(r.namespace)
+	r.set.SetName(r.name)
+	if at := slices.IndexFunc(r.objects, func(o *placed) bool { return statusOf(o.Unstructured) == statusOf(r.set.Unstructured) }); at >= 0 {
+		r.set = r.objects[at]
+		r.objects = slices.Delete(r.objects, at, at+1)
+	}
+	if err := r.draftSpec(ctx); err != nil {
+		return err
+	}
+	if err := r.label(); err != nil {
+		return err
+	}
+	// One that was written by hand goes on pruning whatever its own selector matches.
+	if r.live == nil || r.live.Annotations[v1alpha1.AppliedAnnotation] != "" || r.spec.Selector.MatchLabels[v1alpha1.SetLabel] == r.name {
+		r.set.setMetadata("annotations", labels.Set{v1alpha1.AppliedAnnotation: r.set.Name()})
+	}
+	r.findOutside(ctx)
+	selector, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&r.spec.Selector)
+	return errors.Join(err,
+		unstructured.SetNestedMap(r.set.Object.Object, selector, "spec", "selector"),
+		unstructured.SetNestedStringSlice(r.set.Object.Object, r.spec.Kinds, "spec", "kinds"),
+		unstructured.SetNestedField(r.set.Object.Object, r.spec.VersionLabel, "spec", "versionLabel"),
+		unstructured.SetNestedField(r.set.Object.Object, r.version, "spec", "version"))
+}
+
+// draftSpec starts from the live PruneSet, and lets one in the files override it. No kind is forgotten.
+func (r *release) draftSpec(ctx context.Context) error {
+	r.spec = v1alpha1.PruneSetSpec{
+		Selector: metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.SetLabel: r.name}}, VersionLabel: plainVersionLabel,
+	}
+	if slices.ContainsFunc(r.objects, func(o *placed) bool { return o.GetLabels()[plainVersionLabel] != "" }) {
+		r.spec.VersionLabel = v1alpha1.VersionLabel
+	}
+	live, err := r.policies(pruneSets).Get(ctx, r.name, metav1.GetOptions{})
+	if err == nil {
+		r.live, err = r.adopt(live)
+	}
+	if err != nil && (!apierrors.IsNotFound(err) || notInstalled(err)) {
+		return explainAbsence(err)
+	}
+	if r.live != nil && r.live.Spec.Version.String() == r.version {
+		r.warn(fmt.Sprintf("version %s is current already, so what has left the files since is not pruned until the next version", r.version))
+	}
+	_, err = r.adopt(r.set.Unstructured)
+	return err
+}
+
+// adopt takes the selector, the version label and the kinds from a PruneSet that may have any of them.
+func (r *release) adopt(source *unstructured.Unstructured) (*v1alpha1.PruneSet, error) {
+	set := &v1alpha1.PruneSet{}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(source.Object, set); err != nil {
+		return nil, r.set.Fault(err)
+	}
+	if _, has, _ := unstructured.NestedMap(source.Object, "spec", "selector"); has {
+		r.spec.Selector = set.Spec.Selector
+	}
+	r.spec.VersionLabel = cmp.Or(set.Spec.VersionLabel, r.spec.VersionLabel)
+	for _, spelling := range set.Spec.Kinds {
+		r.addKind(spelling)
+	}
+	return set, nil
+}
+
+// addKind reports whether the kind is new to the set.
+func (r *release) addKind(spelling string) bool {
+	if covers(r.spec.Kinds, spelling) {
+		return false
+	}
+	r.spec.Kinds = append(r.spec.Kinds, spelling)
+	return true
+}
+
+// covers reports whether a kind is among a PruneSet's, in any spelling.
+func covers(kinds []string, spelling string) bool {
+	resource, err := preview.Resource(spelling)
+	return slices.ContainsFunc(kinds, func(known string) bool {
+		other, _ := preview.Resource(known)
+		return known == spelling || err == nil && other == resource
+	})
+}
+
+func (o *placed) spelling() string { return o.mapping.Resource.GroupResource().String() }
+
+// reaches reports whether the PruneSet can prune an object.
+func (r *release) reaches(o *placed) bool {
+	_, err := preview.Resource(o.spelling())
+	return err == nil && o.GetNamespace() == r.namespace && o.mapping.Resource != pruneSets.resource()
+}
+
+// label marks every object as the set's, and warns of those that the PruneSet cannot prune.
+func (r *release) label() error {
+	selector, err := metav1.LabelSelectorAsSelector(&r.spec.Selector)
+	if err != nil {
+		return r.set.Fault(fmt.Errorf("spec.selector: %w", err))
+	}
+	ours := labels.Merge(r.spec.Selector.MatchLabels, labels.Set{v1alpha1.SetLabel: r.name, r.spec.VersionLabel: r.version})
+	var beyond, custom []string
+	for _, o := range r.objects {
+		o.setMetadata("annotations", labels.Set{v1alpha1.AppliedAnnotation: o.Name()})
+		if !r.reaches(o) {
+			r.labelOutside(o)
+			beyond = append(beyond, objectTitle(statusOf(o.Unstructured), r.namespace))
+			continue
+		}
+		if labels.Conflicts(o.GetLabels(), ours) && o.GetKind() == "Pod" {
+			return o.Fault(fmt.Errorf("its labels clash with %s, and Services may select by them; set another spec.versionLabel", ours))
+		} else if labels.Conflicts(o.GetLabels(), ours) {
+			r.warn(fmt.Sprintf("%s: its own labels give way to %s", o.Name(), ours))
+		}
+		if o.setMetadata("labels", ours); !selector.Matches(labels.Set(o.GetLabels())) {
+			return o.Fault(fmt.Errorf("it does not match the selector %s of %s; label it so that it does", selector, r.set.Name()))
+		}
+		if r.addKind(o.spelling()) && !clientgoscheme.Scheme.Recognizes(o.GroupVersionKind()) && !schema.IsPolicy(o.Unstructured) {
+			custom = append(custom, o.spelling())
+		}
+	}
+	if len(beyond) == len(r.objects) {
+		return fmt.Errorf("none of the objects is in namespace %s, so a PruneSet there would have nothing to hold", r.namespace)
+	}
+	if len(beyond) > 0 {
+		r.warn(fmt.Sprintf("a PruneSet reaches only namespace %s, so these are applied but will never be pruned: %s", r.namespace, some(beyond)))
+	}
+	if len(custom) > 0 {
+		r.warn(fmt.Sprintf("nothing is pruned unless a ClusterRole labelled %s=true lets the manager get, list, watch and delete %s",
+			v1alpha1.PrunerLabel, strings.Join(custom, ", ")))
+	}
+	return nil
+}
+
+// setMetadata adds labels or annotations. SetLabels would turn a null, by which a file removes one, into "".
+func (o *placed) setMetadata(field string, added labels.Set) {
+	metadata, _ := o.Object.Object["metadata"].(map[string]any)
+	entries, _ := metadata[field].(map[string]any)
+	if entries == nil {
+		entries = map[string]any{}
+	}
+	for key, value := range added {
+		entries[key] = value
+	}
+	metadata[field] = entries
+}
+
+// some joins names for a message, and counts those that would make it too long to read.
+func some(names []string) string {
+	const most = 10
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+}

@@ -1,0 +1,125 @@
+package preview
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/prune"
+)
+
+// The reasons of Advice, beside v1alpha1.ReasonPossiblyStale.
+const (
+	ReasonNoReadinessProbe     = "NoReadinessProbe"
+	ReasonNoRequireReplacement = "NoRequireReplacement"
+	ReasonUnused               = "Unused"
+)
+
+// Advice returns what is worth knowing, but is no fault. After Doctor, it takes in the same workloads.
+func (c *Cluster) Advice(ctx context.Context) ([]v1alpha1.ObjectStatus, error) {
+	e := &examination{Cluster: c}
+	err := errors.Join(e.governed(ctx), c.each(ctx, kinds.PruneSets, e.pruneSet), e.unused(ctx))
+	return e.findings, err
+}
+
+func (e *examination) governed(ctx context.Context) error {
+	consumers, err := e.workloadConsumers(ctx)
+	for _, u := range consumers {
+		w := u.workload
+		if u.rules == nil || w.Mode == workload.NextRun {
+			continue
+		}
+		if u.doubt != nil {
+			e.findf(u.ref, v1alpha1.ReasonPossiblyStale, "%s", u.doubt.Outcome().Message)
+		}
+		if !w.Probed && w.MinReady == 0 {
+			e.findf(u.ref, ReasonNoReadinessProbe, "%s restarts it, and its pods count as available as soon as they start, "+
+				"so a bad config passes unseen; give it a readiness probe or minReadySeconds", u.policy)
+		}
+	}
+	return err
+}
+
+func (e *examination) pruneSet(object client.Object) {
+	o := e.state.Project(kinds.PruneSets, object)
+	if set, ok := o.Policy.Object.(*v1alpha1.PruneSet); ok && !set.Spec.RequireReplacement && !prune.MadeByApply(set) {
+		e.findf(o.Name(), ReasonNoRequireReplacement, "an object whose apply is refused looks old, and is deleted even while it serves; "+
+			"set spec.requireReplacement to true, and declare each version only once the rest has applied")
+	}
+}
+
+// generatedName matches the endings that kustomize's generators, a checksum in a chart, and kapp give a name.
+var generatedName = regexp.MustCompile(`[-.]([2456789bcdfghkmt]{10}|[0-9a-f]{8,}|ver-\d+)$`)
+
+// unused finds generated-looking ConfigMaps and Secrets in which a PruneSet would see no use.
+func (e *examination) unused(ctx context.Context) error {
+	candidates := map[string][]*state.Object{}
+	for _, o := range slices.Concat(e.state.List(kinds.ConfigMaps, ""), e.state.List(kinds.Secrets, "")) {
+		if generatedName.MatchString(o.Ref.Name) {
+			candidates[o.Namespace] = append(candidates[o.Namespace], o)
+		}
+	}
+	if len(candidates) == 0 {
+		return nil
+	}
+	users, err := e.sourceUsers(ctx)
+	if err != nil || users == nil {
+		return err
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(candidates)) {
+		rules, err := prune.NewRules(&v1alpha1.PruneSet{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}}, e.options.SystemNamespace)
+		if err != nil {
+			return err
+		}
+		world := prune.World{Users: slices.Concat(users[namespace], users[metav1.NamespaceAll])}
+		world.Namespace, _ = e.state.NamespaceLabels(namespace)
+		for _, o := range candidates[namespace] {
+			world.Objects = append(world.Objects, rules.Member(schema.GroupResource{}, &o.Object))
+		}
+		slices.SortFunc(world.Objects, func(a, b *prune.Member) int { return a.Ref.Compare(b.Ref) })
+		for _, o := range rules.Unused(world) {
+			e.findf(outcome.Ref{Kind: o.Ref.Kind, Namespace: namespace, Name: o.Ref.Name}, ReasonUnused,
+				"its name looks generated, and no pod, template or rollback revision names it")
+		}
+	}
+	return nil
+}
+
+// sourceUsers returns what can name a ConfigMap or Secret, by the namespace that it can name one in. It returns nil if
+// the caller may not list all workloads and pods.
+func (e *examination) sourceUsers(ctx context.Context) (users map[string][]*prune.User, err error) {
+	users = map[string][]*prune.User{}
+	for _, resource := range append(prune.UserResources(slices.Collect(maps.Keys(workload.Paths(e.declared)))...), prune.Gateways) {
+		if resource.Group == rbacv1.GroupName {
+			continue // A binding names neither, and those who may edit a namespace cannot list bindings.
+		}
+		err = errors.Join(err, e.each(ctx, resource, func(object client.Object) {
+			user := e.state.Project(resource, object).User
+			for _, namespace := range append(user.Reaches(), object.GetNamespace()) {
+				users[namespace] = append(users[namespace], user)
+			}
+		}))
+		if slices.Contains(e.unlisted, resource) && !slices.Contains(kinds.Policies, resource) && resource != prune.Gateways {
+			return nil, err
+		}
+	}
+	for key, w := range e.assumed {
+		typed, typeErr := e.typed(w)
+		if err = errors.Join(err, typeErr); typeErr == nil {
+			users[key.Namespace] = append(users[key.Namespace], e.state.Project(key.Resource, typed).User)
+		}
+	}
+	return users, err
+}
