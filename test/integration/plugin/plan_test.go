@@ -97,6 +97,9 @@ var _ = Describe("plan", func() {
 		restarted, _ := items[planned](output)[0].split()
 		Expect(restarted).To(ConsistOf("env"))
 
+		Expect(u.pipe(secret(password), "plan -f -").must(1)).To(MatchRegexp(`^ReloadPolicy/all\n +restart +Deployment/env .*\n\nPlan: 1 to restart`))
+		Expect(u.pipe(configMap("unrelated", "1"), "plan -f -").must(0)).To(Equal("Plan: nothing to do.\n"))
+
 		spared := u.PodUIDs("app=volume")
 		u.Apply(secret(password))
 		u.run("wait reloadpolicy/all").must(0)

@@ -1,6 +1,8 @@
 package plugin_test
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
 	"fmt"
 	"strings"
@@ -77,6 +79,29 @@ var _ = Describe("A release", func() {
 		Expect(u.run("restore shop service/other").Err).To(ContainSubstring("no such backup"))
 	})
 
+	It("is restored only in the kinds that the set prunes, and its names stay text", func(ctx context.Context) {
+		release("1", service("api")).must(0)
+		var packed bytes.Buffer
+		packer := gzip.NewWriter(&packed)
+		Expect(packer.Write([]byte(`{"pruneSet": "shop", "objects": [
+			{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "mine"}, "roleRef": {"kind": "ClusterRole", "name": "admin"}},
+			{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "a\u001b[2J\nb"}}]}`))).Error().NotTo(HaveOccurred())
+		Expect(packer.Close()).To(Succeed())
+		forged := &corev1.Secret{ObjectMeta: u.Meta("forged"), Type: "upkeep.dev/backup", Data: map[string][]byte{"v1.json.gz": packed.Bytes()}}
+		forged.Labels = map[string]string{"upkeep.dev/backup": "forged"}
+		forged.Annotations = map[string]string{"upkeep.dev/pruneset": "shop", "upkeep.dev/part": "1/1"}
+		Expect(harness.Client.Create(ctx, forged)).To(Succeed())
+
+		Expect(u.run("restore shop --list").must(0)).To(ContainSubstring(`Role/a\u001b[2J\nb`))
+		Expect(u.run("restore shop -o yaml").must(1)).NotTo(ContainSubstring("admin"))
+		Expect(u.run("restore shop").Err).To(ContainSubstring("RoleBinding/mine is left out"))
+		u.MustKubectl("delete", "pruneset/shop")
+		u.run("restore shop").must(1)
+		Expect(u.get("rolebindings", ".items")).To(Equal("[]"))
+		u.run("restore shop rolebinding/mine").must(0)
+		Expect(u.get("rolebinding/mine", ".roleRef.name")).To(Equal("admin"))
+	})
+
 	DescribeTable("is not declared", func(manifests, cause string) {
 		release("1", service("api1")).must(0)
 		r := u.pipe(manifests, "apply --name shop --version 2 -f -")
@@ -89,7 +114,7 @@ var _ = Describe("A release", func() {
 		Entry("if it is empty", "# nothing\n---\n", "empty"),
 		Entry("if an object is refused", join(service("api2"), object("v1", "Service", "bad", "spec: {portz: []}")), "document 2 (Service/bad)"),
 		Entry("if a kind is unknown", join(service("api2"), object("v1", "Servcie", "bad", "")), "Nothing was applied"),
-		Entry("if an object is there twice", join(service("api2"), service("api2")), "also in standard input: document 1"),
+		Entry("if an object is there twice", join(service("api2"), object("v1", "Service", "api2", "")), "also in standard input: document 1"),
 		Entry("if a password is a number", secret("123456"), "stringData.password must be a string"),
 		Entry("if its PruneSet is invalid", join(service("api2"), policy("PruneSet", "shop", "keep: -1")), "spec.keep"),
 	)
@@ -102,7 +127,8 @@ var _ = Describe("A release", func() {
   names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}`, group)))
 		r.must(0)
 		Expect(r.Err).To(And(ContainSubstring("ConfigMap/away in "+other.Name), ContainSubstring("CustomResourceDefinition/widgets")))
-		Expect(user{other}.get("configmap/away", ".metadata.labels")).To(BeEmpty())
+		Expect(user{other}.get("configmap/away", ".metadata.labels")).To(MatchJSON(
+			`{"upkeep.dev/set": "shop", "upkeep.dev/set-namespace": "` + u.Name + `", "version": "1"}`))
 		Expect(u.get("pruneset/shop", ".spec.kinds")).To(Equal(`["widgets.` + group + `"]`))
 	})
 
@@ -119,7 +145,8 @@ var _ = Describe("A release", func() {
 	It("is approved only by a yes, after all of its plan is shown", func(ctx context.Context) {
 		for i := range 110 {
 			old := &corev1.ConfigMap{ObjectMeta: u.Meta(fmt.Sprint("old-", i))}
-			old.Labels = map[string]string{"upkeep.dev/set": "shop", "version": "1"}
+			old.Labels = map[string]string{"upkeep.dev/set": "shop", "upkeep.dev/version": "1"}
+			old.Annotations = map[string]string{"upkeep.dev/applied": "ConfigMap/" + old.Name}
 			Expect(harness.Client.Create(ctx, old)).To(Succeed())
 		}
 		watch := u.start("", "status", "-w")

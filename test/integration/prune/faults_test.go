@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -145,6 +146,46 @@ var _ = Describe("A deletion", func() {
 		Eventually(tries.Load).Should(BeNumerically(">", 3))
 		Expect(a.configMaps()).To(ConsistOf("old", "new"))
 		Expect(a.backups()).To(HaveLen(1))
+	})
+
+	DescribeTable("that keeps failing keeps one backup", func(at string, fault func() int) {
+		var tries atomic.Int64
+		a.Intercept(func(c harness.Call) int {
+			if c.Is == backingUp {
+				tries.Add(1)
+			}
+			if c.Is == at && tries.Load() < 4 {
+				return fault()
+			}
+			return 0
+		})
+		a.declare("2", "cm")
+		Eventually(a.configMaps).Should(ConsistOf("new"))
+		Expect(tries.Load()).To(BeNumerically(">=", 4))
+		Expect(a.saved()).To(HaveLen(1))
+	},
+		Entry("for status", recording, func() int { return http.StatusForbidden }),
+		Entry("for an edit", deleting, func() int {
+			a.MustKubectl("annotate", "--overwrite", "configmap/old", "edit="+rand.Text())
+			return 0
+		}),
+	)
+
+	It("has an Event whose command undoes it, and nothing else", func() {
+		const odd = "it's $(odd)"
+		a.apply(object("rbac.authorization.k8s.io/v1", "Role", strconv.Quote(odd), "1", ""))
+		a.declare("2", "cm, role")
+		var undo string
+		Eventually(func() string {
+			for _, event := range harness.Events(a.set) {
+				if strings.HasPrefix(event.Note, "Deleted Role") {
+					_, undo, _ = strings.Cut(event.Note, "to undo: ")
+				}
+			}
+			return undo
+		}).ShouldNot(BeEmpty())
+		Expect(a.Shell("", undo, "")).To(HavePrefix("Role/" + odd + " restored"))
+		Expect(a.configMaps()).To(ConsistOf("new"))
 	})
 
 	It("does not happen while a quota refuses the backup", func() {

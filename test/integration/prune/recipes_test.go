@@ -20,7 +20,7 @@ func recipes(oldNew ...string) string {
 	page, err := os.ReadFile(cluster.Path("docs/prune-recipes.md"))
 	Expect(err).NotTo(HaveOccurred())
 	dir, edit := GinkgoT().TempDir(), strings.NewReplacer(append(oldNew, "gracePeriod: 30s", "gracePeriod: 0s")...)
-	for _, block := range regexp.MustCompile("(?s)```yaml\n# (\\S+)\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
+	for _, block := range regexp.MustCompile("(?s)```\\w+\n# (\\S+)\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
 		path := filepath.Join(dir, block[1])
 		Expect(os.MkdirAll(filepath.Dir(path), 0o700)).To(Succeed())
 		Expect(os.WriteFile(path, []byte(edit.Replace(block[2])), 0o600)).To(Succeed())
@@ -41,16 +41,42 @@ var _ = Describe("The manual's recipe", func() {
 		a.AwaitPods("app=web", 1)
 	}
 
+	kustomize := func(version int, oldNew ...string) (string, error) {
+		return a.Shell(recipes(append(oldNew, `version: "1"`, fmt.Sprintf(`version: "%d"`, version))...), ". ./release.sh", "")
+	}
+
+	DescribeTable("for kustomize deletes nothing when the server refuses", func(name, reason string, edits ...string) {
+		Expect(kustomize(1)).Error().NotTo(HaveOccurred())
+		serves("hello")
+		_, err := kustomize(2, edits...)
+		Expect(err).To(MatchError(ContainSubstring("is invalid")))
+		a.await("Reconciling", "VersionMismatch")
+
+		By("declaring the version all the same")
+		_, err = a.Kubectl("apply", "-k", recipes(append(edits, `version: "1"`, `version: "2"`)...))
+		Expect(err).To(HaveOccurred())
+		harness.Reevaluate(a.set)
+		Expect(a.reasons()).To(Equal(map[string]string{name: reason}))
+
+		Expect(kustomize(2)).To(ContainSubstring("Pruned: nothing is left to delete\n"))
+		Expect(a.backups()).To(BeEmpty())
+	},
+		Entry("the Service", "Service/web", "ApprovalRequired", "port: 80", "port: 99999"),
+		Entry("its Deployment", "Deployment/web", "InUse", "revisionHistoryLimit: 2", "revisionHistoryLimit: -2"),
+		Entry("a Deployment that no Service selects", "Deployment/web", "ApprovalRequired",
+			"revisionHistoryLimit: 2", "revisionHistoryLimit: -2", "selector: {app: web}", "selector: {app: other}"),
+	)
+
 	It("for kustomize leaves, after ten releases, what the rollback history needs", func() {
 		var history []string
 		for release := 1; release <= 10; release++ {
 			greeting := fmt.Sprint("hello-", release)
-			a.MustKubectl("apply", "-k", recipes(`version: "1"`, fmt.Sprintf(`version: "%d"`, release), "hello", greeting))
+			Expect(kustomize(release, "hello", greeting)).Error().NotTo(HaveOccurred())
 			serves(greeting)
 			history = append(history, greeting)
 			Eventually(greetings).Should(ConsistOf(history[max(0, len(history)-3):]))
-			if release > 1 {
-				for _, back := range []string{history[release-2], greeting} {
+			if len(history) > 1 {
+				for _, back := range history[len(history)-2:] {
 					a.MustKubectl("rollout", "undo", "deployment/web")
 					serves(back)
 				}
@@ -67,7 +93,7 @@ var _ = Describe("The manual's recipe", func() {
 		serves("hello-10")
 	})
 
-	It("for Helm prunes kept ConfigMaps, and follows a rollback", func() {
+	It("for Helm prunes kept ConfigMaps, but not for a refused upgrade, and follows a rollback", func() {
 		chart := filepath.Join(recipes(), "chart")
 		for _, greeting := range []string{"one", "two", "three"} {
 			Expect(a.Helm("upgrade", "--install", "shop", chart, "--set=greeting="+greeting)).Error().NotTo(HaveOccurred())
@@ -76,12 +102,38 @@ var _ = Describe("The manual's recipe", func() {
 		}
 		Eventually(greetings).Should(ConsistOf("two", "three"))
 
+		refused := filepath.Join(recipes("revisionHistoryLimit: 1", "revisionHistoryLimit: -1"), "chart")
+		_, err := a.Helm("upgrade", "shop", refused, "--set=greeting=four")
+		Expect(err).To(MatchError(ContainSubstring("is invalid")))
+		a.expect(ConsistOf("InUse", "Newer"))
+		Expect(a.set.Spec.Version.String()).To(Equal("3"))
+
 		Expect(a.Helm("rollback", "shop", "1")).Error().NotTo(HaveOccurred())
 		serves("one")
-		Eventually(greetings).Should(ConsistOf("one", "three"))
+		a.expect(And(HaveLen(3), HaveEach("Newer")))
 
-		Expect(a.Helm("rollback", "shop", "3")).Error().NotTo(HaveOccurred())
-		serves("three")
-		a.expect(And(HaveLen(1), HaveEach("InUse")))
+		Expect(a.Helm("upgrade", "shop", chart, "--set=greeting=six")).Error().NotTo(HaveOccurred())
+		serves("six")
+		Eventually(greetings).Should(ConsistOf("one", "six"))
 	})
+})
+
+var _ = It("A first clean-up by the manual deletes what is unused, and leaves nothing armed", func() {
+	a := newApp()
+	a.apply(configMap("web-7h2tk9fg5m", ""), configMap("web-bd2tk9fg5m", ""), configMap("settings", ""),
+		object("v1", "Secret", "tls-0a1b2c3d4e", "", ""), deployment("web", "", "web-bd2tk9fg5m"))
+	page, err := os.ReadFile(cluster.Path("docs/first-cleanup.md"))
+	Expect(err).NotTo(HaveOccurred())
+	dir := GinkgoT().TempDir()
+	for step, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
+		Expect(a.Shell(dir, block[1], "y\n")).Error().NotTo(HaveOccurred())
+		if step == 0 {
+			Expect(os.ReadFile(filepath.Join(dir, "candidates.txt"))).To(BeEquivalentTo("Secret/tls-0a1b2c3d4e\nConfigMap/web-7h2tk9fg5m\n"))
+			// A candidate that the reader adds, and that is in use.
+			Expect(a.Shell(dir, "echo ConfigMap/web-bd2tk9fg5m >>candidates.txt", "")).Error().NotTo(HaveOccurred())
+		}
+	}
+	Expect(strings.Fields(a.MustKubectl("get", "prunesets,configmaps,secrets", "-l=!cleanup,!upkeep.dev/backup", "-o=jsonpath={.items[*].metadata.name}"))).
+		To(ConsistOf("kube-root-ca.crt", "settings", "web-bd2tk9fg5m"))
+	Expect(a.Shell(dir, "kubectl upkeep restore cleanup configmap/web-7h2tk9fg5m", "")).To(ContainSubstring("restored"))
 })

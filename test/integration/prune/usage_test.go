@@ -78,6 +78,51 @@ var _ = Describe("What is in use", func() {
 		Eventually(a.names).WithArguments("cm,deploy").Should(ConsistOf("new"))
 	})
 
+	DescribeTable("includes a Service and its backend, while the API server calls it for", func(apiVersion, kind, name, body string) {
+		fill := strings.NewReplacer("NS", a.Name, "SERVICE", "service: {namespace: "+a.Name+", name: hook}").Replace
+		caller := object(apiVersion, kind, fill(name), "", fill(body))
+		a.apply(deployment("hook", "1", "new"), object("v1", "Service", "hook", "1", "spec: {selector: {run: hook}, ports: [{port: 443}]}"), caller)
+		remove := func() {
+			Expect(a.Pipe("---\n"+caller, "delete", "--ignore-not-found", "--wait=false", "-f-")).Error().NotTo(HaveOccurred())
+		}
+		DeferCleanup(remove)
+		a.AwaitPods("run=hook", 1)
+		a.declare("2", "cm, deploy, svc")
+		a.expect(Equal(map[string]string{"Service/hook": "InUse", "Deployment/hook": "InUse"}))
+		Expect(a.set.Status.Objects).To(ContainElement(HaveField("Message", HavePrefix("used by "+kind))))
+
+		remove()
+		Eventually(a.names).WithArguments("deploy,svc").Should(BeEmpty())
+	},
+		Entry("a webhook", "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "NS",
+			"webhooks: [{name: hook.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {SERVICE}}]"),
+		Entry("an APIService", "apiregistration.k8s.io/v1", "APIService", "v1.NS.example.com",
+			"spec: {group: NS.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, SERVICE}"),
+		Entry("a conversion", "apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.NS.example.com",
+			`spec: {group: NS.example.com, scope: Namespaced, names: {kind: Widget, plural: widgets},
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}],
+  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {SERVICE}}}}`),
+	)
+
+	It("includes the backend of a route in another namespace, whose CRD came after the first plan", func() {
+		a.apply(object("v1", "Service", "web", "1", "spec: {ports: [{port: 80}]}"))
+		a.declare("2", "cm, svc", "approval: Manual")
+		a.await("Stalled", "ApprovalRequired")
+		a.Apply(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+  metadata: {name: httproutes.gateway.networking.k8s.io, annotations: {api-approved.kubernetes.io: "unapproved, a stand-in"}},
+  spec: {group: gateway.networking.k8s.io, scope: Namespaced, names: {kind: HTTPRoute, plural: httproutes}, versions: [{name: v1,
+    served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`)
+		other := newApp()
+		Eventually(other.TryApply).WithArguments(object("gateway.networking.k8s.io/v1", "HTTPRoute", "front", "",
+			"spec: {rules: [{backendRefs: [{name: web, namespace: "+a.Name+"}]}]}"), "--validate=false").Should(ContainSubstring("created"))
+		a.declare("2", "cm, svc")
+		a.expect(Equal(map[string]string{"Service/web": "InUse"}))
+		Expect(a.set.Status.Objects[0].Message).To(Equal("used by HTTPRoute/front in " + other.Name))
+
+		other.MustKubectl("delete", "httproute/front")
+		Eventually(a.names).WithArguments("svc").Should(BeEmpty())
+	})
+
 	It("includes what only inherits a label", func() {
 		a.apply(object("v1", "Service", "web", "1", "spec: {selector: {tier: web}, ports: [{port: 80}]}", `annotations: {upkeep.dev/keep: "true"}`))
 		a.declare("2", "cm, svc, ep, endpointslices")
