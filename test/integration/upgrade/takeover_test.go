@@ -133,10 +133,13 @@ var _ = Describe("A manager that takes over from 0.1.0", Ordered, func() {
 		Expect(unapproved.Status.Plan.ID).To(Equal(planID))
 		Consistently(func() []cluster.Request {
 			return slices.DeleteFunc(requests(), func(r cluster.Request) bool {
-				return !r.IsWrite() || r.Subresource == "status" || r.Resource == "events"
+				checkpoint := r.Verb == "patch" && r.Resource == "prunesets"
+				return !r.IsWrite() || r.Subresource == "status" || r.Resource == "events" || checkpoint
 			})
 		}).Should(BeEmpty())
 		Expect(ns.Rollouts()).To(Equal(rollouts))
+		Expect(harness.Refresh(pruned)).To(Succeed())
+		Expect(pruned.Annotations).To(HaveKey(v1alpha1.CheckpointAnnotation))
 	})
 
 	It("restarts for the next change, and for the one that was pending", func() {
