@@ -81,7 +81,7 @@ func Setup(config *rest.Config, base manager.Options, options Options) (manager.
 // share makes what the controllers have in common, and has the manager run it.
 func share(mgr manager.Manager, options Options, declared []workload.Kind) (cluster.Shared, error) {
 	shared, err := cluster.Connect(mgr.GetConfig(), state.Options{
-		Namespaces: options.Namespaces, CustomKinds: declared,
+		Namespaces: options.Namespaces, CustomKinds: declared, SystemNamespace: options.SystemNamespace,
 		Secret: types.NamespacedName{Namespace: options.SystemNamespace, Name: store.DigestKeySecret},
 	})
 	if err != nil {

@@ -7,6 +7,29 @@ const FieldManager = "upkeep"
 // status.lastHandledRequest once status rests on reads made after it was set.
 const RequestedAtAnnotation = "upkeep.dev/requested-at"
 
+// Annotations by which people steer. Each time is in RFC 3339.
+const (
+	// NowAnnotation, on a policy or a workload, starts what was due, halted, known bad or possibly stale at that time.
+	NowAnnotation = "upkeep.dev/now"
+	// SkipAnnotation, on a workload, drops the restart that was due at that time.
+	SkipAnnotation = "upkeep.dev/skip"
+	// FreezeUntilAnnotation, on a Namespace, keeps every policy from restarting, patching or deleting there until that time.
+	// On the manager's own namespace it stands for all.
+	FreezeUntilAnnotation = "upkeep.dev/freeze-until"
+	// FreezeReasonAnnotation is shown with a freeze.
+	FreezeReasonAnnotation = "upkeep.dev/freeze-reason"
+)
+
+// Names on the Secrets that hold the history of a source.
+const (
+	// HistorySecretType is their type.
+	HistorySecretType = "upkeep.dev/history" //nolint:gosec // A type's name.
+	// HistoryLabel is a hash of the source's kind and name.
+	HistoryLabel = "upkeep.dev/history"
+	// HistoryEntryAnnotation describes the value, in JSON.
+	HistoryEntryAnnotation = "upkeep.dev/entry"
+)
+
 // Annotations that Upkeep writes on workloads.
 const (
 	// ReloadRecordAnnotation holds keyed digests of the config that the pods started with.

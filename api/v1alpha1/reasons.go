@@ -9,6 +9,7 @@ const (
 	ReasonForbidden   = "Forbidden"
 	ReasonRefused     = "Refused"
 	ReasonRetrying    = "Retrying"
+	ReasonFrozen      = "Frozen"
 )
 
 // Reasons about targets and their rollouts, shared by ReloadPolicy and VolumePatch.
@@ -19,6 +20,9 @@ const (
 	ReasonSourceMissing    = "SourceMissing"
 	ReasonPaused           = "Paused"
 	ReasonWaitingForSlot   = "WaitingForSlot"
+	ReasonWaitingForCanary = "WaitingForCanary"
+	ReasonBaking           = "Baking"
+	ReasonRolledBack       = "RolledBack"
 	ReasonRecording        = "Recording"
 	ReasonRolling          = "Rolling"
 	ReasonEvicting         = "Evicting"
@@ -44,6 +48,9 @@ const (
 	ReasonWaitingForWindow = "WaitingForWindow"
 	ReasonFlapping         = "Flapping"
 	ReasonRebaselined      = "Rebaselined"
+	ReasonKnownBad         = "KnownBad"
+	ReasonSkipped          = "Skipped"
+	ReasonNoHistory        = "NoHistory"
 	ReasonKeyUnavailable   = "KeyUnavailable"
 )
 
@@ -54,7 +61,6 @@ const (
 	ReasonContainerNotFound  = "ContainerNotFound"
 	ReasonVolumeNotFound     = "VolumeNotFound"
 	ReasonAccessModeConflict = "AccessModeConflict"
-	ReasonRolledBack         = "RolledBack"
 )
 
 // Reasons that only Events carry.

@@ -107,7 +107,26 @@ type ReloadPolicySpec struct {
 	// +optional
 	Rollout ReloadRollout `json:"rollout,omitzero"`
 
+	// History keeps the recent values of the sources. It is off unless it is given, or rollout.onFailure is Rollback.
+	// +optional
+	History *History `json:"history,omitempty"`
+
 	Controls `json:",inline"`
+}
+
+// History says which values are kept, in Secrets beside their sources.
+type History struct {
+	// Limit is how many values of each source are kept. The last on which pods were healthy is always among them.
+	// +kubebuilder:default=5
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=50
+	// +optional
+	Limit int32 `json:"limit,omitempty"`
+
+	// Secrets keeps the values of Secrets too, and not only those of ConfigMaps.
+	// +kubebuilder:default=false
+	// +optional
+	Secrets bool `json:"secrets,omitempty"`
 }
 
 // Sources adds to and takes from what a pod spec uses.
@@ -170,9 +189,10 @@ type Window struct {
 type ReloadRollout struct {
 	Pacing `json:",inline"`
 
-	// OnFailure is Halt, which holds the workloads that wait for the same change, or Continue.
+	// OnFailure is Halt, which holds the workloads that wait for the same change; Rollback, which also writes the last
+	// good data back to the source; or Continue.
 	// +kubebuilder:default=Halt
-	// +kubebuilder:validation:Enum=Halt;Continue
+	// +kubebuilder:validation:Enum=Halt;Continue;Rollback
 	// +optional
 	OnFailure FailureAction `json:"onFailure,omitempty"`
 }

@@ -34,7 +34,7 @@ const (
 	FailureHalt FailureAction = "Halt"
 	// FailureContinue lets the others go on.
 	FailureContinue FailureAction = "Continue"
-	// FailureRollback undoes a VolumePatch on the failed workload, and halts.
+	// FailureRollback halts, and undoes the change: a VolumePatch on the failed workload, or the edit of a source.
 	FailureRollback FailureAction = "Rollback"
 )
 
@@ -71,6 +71,18 @@ type Pacing struct {
 	// +kubebuilder:validation:Maximum=1000
 	// +optional
 	MaxRestarts *int32 `json:"maxRestarts,omitempty"`
+
+	// Canary is how many workloads finish a change, bake included, before any other starts it.
+	// +kubebuilder:default=0
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=100000
+	// +optional
+	Canary int32 `json:"canary,omitempty"`
+
+	// Bake is how long a workload must stay available after its rollout, with no container restart. It keeps its slot meanwhile.
+	// +kubebuilder:default="0s"
+	// +optional
+	Bake *Duration `json:"bake,omitempty"`
 
 	// OnDelete is what to do with workloads whose update strategy is OnDelete.
 	// +kubebuilder:default=Report
@@ -116,6 +128,15 @@ type FailedChange struct {
 	// StableSeconds is for how long those pods must have been ready.
 	// +optional
 	StableSeconds int32 `json:"stableSeconds,omitempty"`
+
+	// Since is when the failure was first seen.
+	// +optional
+	Since metav1.MicroTime `json:"since,omitzero"`
+
+	// Value is a keyed digest of all that the source held. It is set only if the failure calls for a rollback.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	Value string `json:"value,omitempty"`
 }
 
 // WorkloadReference names a workload.

@@ -75,6 +75,24 @@ spec:
                 description: DryRun reports in status what would happen, and writes
                   to nothing else.
                 type: boolean
+              history:
+                description: History keeps the recent values of the sources. It is
+                  off unless it is given, or rollout.onFailure is Rollback.
+                properties:
+                  limit:
+                    default: 5
+                    description: Limit is how many values of each source are kept.
+                      The last on which pods were healthy is always among them.
+                    format: int32
+                    maximum: 50
+                    minimum: 1
+                    type: integer
+                  secrets:
+                    default: false
+                    description: Secrets keeps the values of Secrets too, and not
+                      only those of ConfigMaps.
+                    type: boolean
+                type: object
               namespaceSelector:
                 description: NamespaceSelector picks the namespaces. An empty one
                   picks them all.
@@ -126,6 +144,25 @@ spec:
                 default: {}
                 description: Rollout paces the restarts.
                 properties:
+                  bake:
+                    default: 0s
+                    description: Bake is how long a workload must stay available after
+                      its rollout, with no container restart. It keeps its slot meanwhile.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s, 10m or 1h30m, of at
+                        most 87600h
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        <= duration('87600h')
+                  canary:
+                    default: 0
+                    description: Canary is how many workloads finish a change, bake
+                      included, before any other starts it.
+                    format: int32
+                    maximum: 100000
+                    minimum: 0
+                    type: integer
                   maxConcurrent:
                     default: 5
                     description: MaxConcurrent is how many workloads roll at once
@@ -152,11 +189,13 @@ spec:
                     type: string
                   onFailure:
                     default: Halt
-                    description: OnFailure is Halt, which holds the workloads that
-                      wait for the same change, or Continue.
+                    description: |-
+                      OnFailure is Halt, which holds the workloads that wait for the same change; Rollback, which also writes the last
+                      good data back to the source; or Continue.
                     enum:
                     - Halt
                     - Continue
+                    - Rollback
                     type: string
                   timeout:
                     default: 10m
@@ -594,11 +633,20 @@ spec:
                         reload record names it. It is empty for a VolumePatch.
                       maxLength: 600
                       type: string
+                    since:
+                      description: Since is when the failure was first seen.
+                      format: date-time
+                      type: string
                     stableSeconds:
                       description: StableSeconds is for how long those pods must have
                         been ready.
                       format: int32
                       type: integer
+                    value:
+                      description: Value is a keyed digest of all that the source
+                        held. It is set only if the failure calls for a rollback.
+                      maxLength: 64
+                      type: string
                     workload:
                       description: Workload is the first that failed on the change.
                       properties:

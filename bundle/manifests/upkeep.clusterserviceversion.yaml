@@ -122,6 +122,10 @@ spec:
         path: dryRun
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
+      - description: History keeps the recent values of the sources. It is off unless
+          it is given, or rollout.onFailure is Rollback.
+        displayName: history
+        path: history
       - description: NamespaceSelector picks the namespaces. An empty one picks them
           all.
         displayName: namespaceSelector
@@ -305,6 +309,10 @@ spec:
         path: dryRun
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
+      - description: History keeps the recent values of the sources. It is off unless
+          it is given, or rollout.onFailure is Rollback.
+        displayName: history
+        path: history
       - description: Rollout paces the restarts.
         displayName: rollout
         path: rollout
@@ -618,6 +626,14 @@ spec:
           - ""
           resources:
           - configmaps
+          verbs:
+          - get
+          - list
+          - patch
+          - watch
+        - apiGroups:
+          - ""
+          resources:
           - persistentvolumeclaims
           verbs:
           - get
@@ -655,6 +671,7 @@ spec:
           - delete
           - get
           - list
+          - patch
           - watch
         - apiGroups:
           - apps
@@ -880,6 +897,12 @@ spec:
           verbs:
           - list
           - watch
+        - apiGroups:
+          - ""
+          resources:
+          - namespaces
+          verbs:
+          - get
         - apiGroups:
           - ""
           resources:

@@ -160,6 +160,25 @@ spec:
                 default: {}
                 description: Rollout paces the changes.
                 properties:
+                  bake:
+                    default: 0s
+                    description: Bake is how long a workload must stay available after
+                      its rollout, with no container restart. It keeps its slot meanwhile.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s, 10m or 1h30m, of at
+                        most 87600h
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        <= duration('87600h')
+                  canary:
+                    default: 0
+                    description: Canary is how many workloads finish a change, bake
+                      included, before any other starts it.
+                    format: int32
+                    maximum: 100000
+                    minimum: 0
+                    type: integer
                   maxConcurrent:
                     default: 5
                     description: MaxConcurrent is how many workloads roll at once
@@ -2430,11 +2449,20 @@ spec:
                         reload record names it. It is empty for a VolumePatch.
                       maxLength: 600
                       type: string
+                    since:
+                      description: Since is when the failure was first seen.
+                      format: date-time
+                      type: string
                     stableSeconds:
                       description: StableSeconds is for how long those pods must have
                         been ready.
                       format: int32
                       type: integer
+                    value:
+                      description: Value is a keyed digest of all that the source
+                        held. It is set only if the failure calls for a rollback.
+                      maxLength: 64
+                      type: string
                     workload:
                       description: Workload is the first that failed on the change.
                       properties:

@@ -23,6 +23,10 @@ rules:
   resources: [secrets]
   resourceNames: [upkeep-digest-key]
   verbs: [list, watch]
+# A freeze on the manager's own namespace stands for all.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
 # Leader election reports through the core API.
 - apiGroups: [""]
   resources: [events]

@@ -27,6 +27,20 @@ spec:
       annotations:
         summary: An Upkeep policy has had work under way for an hour.
         description: '{{ $labels.kind }} {{ $labels.policy_namespace }}/{{ $labels.policy }} is not Ready. Its status says what it waits for.'
+    - alert: UpkeepRolledBack
+      # A counter's series begins at 1, which increase does not see.
+      expr: increase(upkeep_rollbacks_total[10m]) > 0 or (upkeep_rollbacks_total unless upkeep_rollbacks_total offset 10m)
+      labels: {severity: warning}
+      annotations:
+        summary: Upkeep has taken a change back.
+        description: '{{ $labels.kind }} {{ $labels.policy_namespace }}/{{ $labels.policy }} rolled back a change that pods failed on. Fix it where it came from.'
+    - alert: UpkeepChangePending
+      expr: max by (kind, policy_namespace, policy, reason) (upkeep_pending_objects) > 0
+      for: 3d
+      labels: {severity: info}
+      annotations:
+        summary: An Upkeep policy has held a change for three days.
+        description: '{{ $labels.kind }} {{ $labels.policy_namespace }}/{{ $labels.policy }} has objects that are {{ $labels.reason }}.'
     - alert: UpkeepReconcileErrors
       expr: sum by (controller) (rate(controller_runtime_reconcile_errors_total{job="upkeep"}[20m])) > 0
       for: 30m

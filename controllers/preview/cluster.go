@@ -74,7 +74,8 @@ func connect(config *rest.Config, options Options) (*Cluster, error) {
 // limitTo begins an empty view of some namespaces, or with none, of the cluster.
 func (c *Cluster) limitTo(namespaces []string) (err error) {
 	c.options.Namespaces, c.assumed = namespaces, map[workload.Key]*unstructured.Unstructured{}
-	if c.shared, err = cluster.Connect(c.config, state.Options{Namespaces: namespaces, CustomKinds: c.declared}); err == nil {
+	view := state.Options{Namespaces: namespaces, CustomKinds: c.declared, SystemNamespace: c.options.SystemNamespace}
+	if c.shared, err = cluster.Connect(c.config, view); err == nil {
 		c.client, c.state = c.shared.Writer.Client, c.shared.State
 	}
 	return err
@@ -103,6 +104,9 @@ func (c *Cluster) load(ctx context.Context) error {
 			return fmt.Errorf("reading namespace %s: %w", name, err)
 		}
 		c.state.Assume(kinds.Namespaces, namespace)
+		if err := c.state.RefreshFreezes(ctx, name); err != nil {
+			return err
+		}
 	}
 	return nil
 }

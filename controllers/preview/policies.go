@@ -86,7 +86,7 @@ func (c *Cluster) forFiles(planned engine.Planned, hasKey bool) rollout.Step {
 			"these files change its config as it is adopted, and adoption restarts nothing; apply the policy first")}
 	case step.Reason == v1alpha1.ReasonRolling && step.Start == nil && c.assumed[w.Key] != nil:
 		step.Message = "the rollout that these files start gives it the current config"
-	case step.Reason == v1alpha1.ReasonUnavailable && c.assumed[w.Key] != nil:
+	case step.Reason == v1alpha1.ReasonUnavailable && c.assumed[w.Key] != nil, step.Reason == v1alpha1.ReasonRecording:
 		step.Outcome = noReason
 	case step.Reason == v1alpha1.ReasonRebaselined && !hasKey:
 		step.Outcome = noReason

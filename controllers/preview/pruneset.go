@@ -3,6 +3,7 @@ package preview
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -29,7 +30,7 @@ func (c *Cluster) prunes(ctx context.Context, set *v1alpha1.PruneSet, drafts []d
 	set.Spec.GracePeriod, set.Spec.Controls = &v1alpha1.Duration{}, v1alpha1.Controls{}
 
 	future, err := c.futureOf(ctx, set.Namespace, drafts)
-	if err != nil {
+	if err = errors.Join(err, c.state.RefreshFreezes(ctx, set.Namespace)); err != nil {
 		return "", nil, err
 	}
 	plan, err := pruneset.Preview(ctx, c.pruneOptions(set), set, future.read)
@@ -37,7 +38,7 @@ func (c *Cluster) prunes(ctx context.Context, set *v1alpha1.PruneSet, drafts []d
 		return "", nil, err
 	}
 	for _, verdict := range plan.Verdicts {
-		item := itemOf(verdict.Ref, verdict.Outcome, verdict.Planned)
+		item := itemOf(verdict.Ref, verdict.Outcome, verdict.Planned && verdict.Reason != v1alpha1.ReasonFrozen)
 		item.Namespace = set.Namespace
 		if item.Reason == v1alpha1.ReasonDeleting {
 			item.Message = fmt.Sprintf("version %q is not current", verdict.Version)

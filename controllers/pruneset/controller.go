@@ -93,7 +93,7 @@ func (r *reconciler) setsBeside(change state.Change) (names []outcome.Ref) {
 	switch changed := cmp.Or(change.New, change.Old); {
 	case changed == nil:
 	case change.Resource == kinds.Namespaces:
-		namespaces = []string{changed.Ref.Name}
+		namespaces = []string{r.Reach(changed.Ref.Name)}
 	case (change.Resource == kinds.PruneSets || change.Resource == kinds.ClusterReloadPolicies) && !change.SpecChanged():
 		return nil // No plan rests on their status.
 	case change.Resource != kinds.ClusterReloadPolicies:

@@ -107,6 +107,9 @@ func (p *pass) makePlan(ctx context.Context) (bool, error) {
 	if err := p.State.Refresh(ctx, kinds.PruneSets, p.name.Namespace, p.name.Name); err != nil {
 		return false, err
 	}
+	if err := p.State.RefreshFreezes(ctx, p.name.Namespace); err != nil {
+		return false, err
+	}
 	set := p.watchedSet(p.name)
 	if set != nil {
 		p.set, p.reading = set, p.readAndPlan(ctx, set, p.State.Live)

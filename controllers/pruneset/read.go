@@ -15,6 +15,7 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/health"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
@@ -66,6 +67,7 @@ func (o *Options) readAndPlan(ctx context.Context, set *v1alpha1.PruneSet, read 
 
 	w := worldReader{Options: o, set: set, rules: rules, read: read}
 	w.world = prune.World{Now: o.Clock.Now(), Unhealthy: map[types.UID]*health.Problem{}}
+	w.world.Freeze = gate.InForce(o.State.Freezes(set.Namespace), w.world.Now)
 	// Users can only shrink the plan, so an empty one ends the reading.
 	for _, step := range []func(context.Context) error{w.readMembers, w.readUsers, w.readReferrers} {
 		users := len(w.world.Users)

@@ -93,7 +93,7 @@ func (p *pass) discardUnused(ctx context.Context) {
 		}
 	}
 	if alive.HasAll(unused.objects...) {
-		store.DiscardBackup(ctx, p.Core.Secrets(p.set.Namespace), unused.secrets)
+		_ = store.Discard(ctx, p.Core.Secrets(p.set.Namespace), unused.secrets) // What stays expires like any other.
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/engine"
+	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/plan/prune"
 	"upkeep.dev/upkeep/controllers/internal/report"
@@ -72,7 +73,8 @@ func (p *pass) status(deleting []*prune.Member) *v1alpha1.PruneSetStatus {
 	if ledger, learned := plan.Ledger(deleting); learned {
 		status.Ledger = ledger
 	}
-	summary.Conclude(&status.PolicyStatus, p.set.Generation, p.overall(&all), p.Clock.Now())
+	_, unreadable := gate.InstantOf(p.set.Annotations, v1alpha1.NowAnnotation)
+	summary.Conclude(&status.PolicyStatus, p.set.Generation, gate.Remark(p.overall(&all), unreadable), p.Clock.Now())
 	return status
 }
 

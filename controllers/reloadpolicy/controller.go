@@ -43,8 +43,9 @@ type Options struct {
 
 type reconciler struct {
 	cluster.Shared
-	engine *engine.Engine[reload.Memo]
-	key    *store.DigestKey
+	engine    *engine.Engine[reload.Memo]
+	key       *store.DigestKey
+	histories *histories
 }
 
 // Setup adds the controller to a manager.
@@ -55,6 +56,7 @@ func Setup(mgr manager.Manager, options Options) error {
 	}
 	e, workloadsAndSources := cluster.NewEngine[reload.Memo](options.Shared, options.Writer)
 	r := &reconciler{Shared: options.Shared, engine: e, key: &store.DigestKey{Core: options.Core, Namespace: options.SystemNamespace}}
+	r.histories = &histories{Shared: options.Shared, engine: e, key: r.key}
 	err := cluster.NewController(mgr, "reloadpolicy").
 		WatchesRawSource(r.Watch(cluster.Itself, resources...)).
 		WatchesRawSource(r.Watch(r.rivals, resources...)).
@@ -63,7 +65,7 @@ func Setup(mgr manager.Manager, options Options) error {
 	if err != nil {
 		return fmt.Errorf("setting up ReloadPolicies: %w", err)
 	}
-	return errors.Join(setupDigestKey(mgr, options.Shared, r.key), setupAnnotated(mgr, options, r.key))
+	return errors.Join(setupDigestKey(mgr, options.Shared, r.key), setupAnnotated(mgr, options, r.key), r.histories.setup(mgr))
 }
 
 // rivals names the policies that may gain or lose a workload when another comes, goes or is edited.
@@ -89,7 +91,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile
 	if err != nil {
 		return r.withoutKey(ctx, all[at], err)
 	}
-	return reconcile.Result{}, r.engine.Run(ctx, all[at].forEngine(r.Shared, all, key))
+	return reconcile.Result{}, r.engine.Run(ctx, all[at].forEngine(r.Shared, all, key, r.histories))
 }
 
 // withoutKey reports why nothing can be done, and leaves the engine out of it.

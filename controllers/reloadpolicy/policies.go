@@ -99,7 +99,9 @@ func contenders(all []*policy, asking *policy) []*reload.Contender {
 }
 
 // forEngine gives a policy its planner. One that is wrong still governs, so that no other acts in its place.
-func (p *policy) forEngine(shared cluster.Shared, all []*policy, key reload.DigestKey) *engine.Policy[reload.Memo] {
+func (p *policy) forEngine(
+	shared cluster.Shared, all []*policy, key reload.DigestKey, histories reload.Histories,
+) *engine.Policy[reload.Memo] {
 	result, namespaceLabels := cluster.ForEngine[reload.Memo](shared, p.Policy.Kind, p, p.status), shared.State.NamespaceLabels
 	result.Version, result.Controls, result.Targets = versionOf(all), p.spec.Controls, p.Targets
 	result.Overall = outcome.Done.Because(v1alpha1.ReasonUpToDate, "all pods have the current values of the sources that count")
@@ -111,7 +113,7 @@ func (p *policy) forEngine(shared cluster.Shared, all []*policy, key reload.Dige
 	if result.Invalid = cmp.Or(p.invalid, err); result.Invalid != nil {
 		return result
 	}
-	planner, rivals := &reload.Planner{Rules: rules, Key: key, Catalog: shared.State}, contenders(all, p)
+	planner, rivals := &reload.Planner{Rules: rules, Key: key, Catalog: shared.State, Histories: histories}, contenders(all, p)
 	result.Limits, result.Halted = rules.Limits, planner.Halted
 	result.Watches = func(_ *workload.Workload, src *config.Source) bool { return rules.Sources.Includes(src) }
 	result.Plan = func(view rollout.View, memo *reload.Memo) rollout.Step {

@@ -62,6 +62,7 @@ func specs(installer installer) {
 	// What a kubelet does with a crash is the same however Upkeep was installed.
 	if installer.name == installers[0].name {
 		It("stalls on a config that crashes pods at once, and on one that does after ten seconds", stallOnCrashes)
+		It("takes a config that crashes pods after twenty seconds back from one of six workloads", rollBackALateCrash)
 	}
 
 	It("holds a policy's author to their own rights", func(ctx context.Context) {

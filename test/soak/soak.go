@@ -122,7 +122,7 @@ func (s *soak) warmUp(ctx context.Context) (int, error) {
 
 func (s *soak) round(ctx context.Context, number int) error {
 	s.blind.Store(false)
-	if err := errors.Join(s.await(ctx, s.untidyAtRest), s.beginIncident(ctx, number)); err != nil {
+	if err := errors.Join(s.await(ctx, s.untidyAtRest), s.beginIncident(ctx, number), s.beginRollback(ctx, number)); err != nil {
 		return err
 	}
 	// Some faults lie in wait for a request that never comes, so more are set than have to strike.
@@ -141,7 +141,7 @@ func (s *soak) round(ctx context.Context, number int) error {
 		}
 		time.Sleep(time.Duration(s.random.Int64N(int64(longestPause))))
 	}
-	if err := errors.Join(s.conclude(ctx, s.journal), s.endIncident(ctx, number)); err != nil {
+	if err := errors.Join(s.conclude(ctx, s.journal), s.endIncident(ctx, number), s.endRollback(ctx, number)); err != nil {
 		return err
 	}
 	if number%3 == 0 {

@@ -8,7 +8,9 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
@@ -20,6 +22,10 @@ type witness struct {
 	transport http.RoundTripper
 	world     *world
 	journal   *journal
+
+	// overwrites counts rollbacks. racingFix, if set, is written just before the next.
+	overwrites atomic.Int64
+	racingFix  atomic.Pointer[corev1.ConfigMap]
 
 	mu sync.Mutex
 	// seen is what was done to each app in this round, by namespace/name.
@@ -59,6 +65,8 @@ func (w *witness) forward(ctx context.Context, c *call) (*http.Response, error) 
 	request = request.WithContext(context.WithoutCancel(ctx))
 	if c.Method == http.MethodDelete {
 		return w.delete(request, c)
+	} else if c.is(http.MethodPatch, "/configmaps/") {
+		return w.overwrite(request)
 	}
 	response, err := w.transport.RoundTrip(request)
 	if err != nil || response.StatusCode >= http.StatusMultipleChoices || c.URL.Query().Has("dryRun") {
@@ -142,7 +150,7 @@ func (w *witness) patched(app string, c *call, response *http.Response) error {
 // delete judges a deletion by the state that it met, which the soak's own edits cannot change meanwhile.
 func (w *witness) delete(request *http.Request, c *call) (*http.Response, error) {
 	namespace, resource, name := c.object()
-	if bytes.Contains(c.body, []byte(`"dryRun"`)) {
+	if bytes.Contains(c.body, []byte(`"dryRun"`)) || namespace == guarded && strings.HasPrefix(name, "upkeep-history-") {
 		return w.transport.RoundTrip(request)
 	}
 	var objection string

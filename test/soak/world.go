@@ -91,7 +91,7 @@ func (w *world) populate(ctx context.Context, admin cluster.User) error {
 			return err
 		}
 	}
-	return errors.Join(w.populateUntidy(ctx, admin), w.releases.populate(ctx))
+	return errors.Join(w.populateUntidy(ctx, admin), w.populateGuarded(ctx, admin), w.releases.populate(ctx))
 }
 
 func reloadPolicies() []client.Object {

@@ -18,7 +18,7 @@ spec:
   - name: asks-for-work
     expression: |-
       oldObject == null || object.spec != oldObject.spec ||
-      object.metadata.?annotations[?'upkeep.dev/approve'] != oldObject.metadata.?annotations[?'upkeep.dev/approve']
+      ['upkeep.dev/approve', 'upkeep.dev/now'].exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   variables:
   - name: builtin
     expression: |-
@@ -405,6 +405,26 @@ spec:
       variables.refusals[0] + variables.spellings[19] +
       (variables.resources[19][0] == '*' ? ' (neither a built-in kind nor plural.group)' : '') + variables.refusals[1]
     reason: Forbidden
+  - expression: |-
+      !(has(object.spec.history) || object.spec.?rollout.?onFailure.orValue('') == 'Rollback') ||
+      authorizer.group('').resource('configmaps').namespace(variables.scope).check('get').allowed()
+    messageExpression: "'spec.history: you may not get configmaps' + variables.refusals[1]"
+    reason: Forbidden
+  - expression: |-
+      !(object.spec.?history.?secrets.orValue(false)) ||
+      authorizer.group('').resource('secrets').namespace(variables.scope).check('get').allowed()
+    messageExpression: "'spec.history.secrets: you may not get secrets' + variables.refusals[1]"
+    reason: Forbidden
+  - expression: |-
+      !(object.spec.?rollout.?onFailure.orValue('') == 'Rollback') ||
+      authorizer.group('').resource('configmaps').namespace(variables.scope).check('patch').allowed()
+    messageExpression: "'spec.rollout.onFailure: you may not patch configmaps' + variables.refusals[1]"
+    reason: Forbidden
+  - expression: |-
+      !(object.spec.?rollout.?onFailure.orValue('') == 'Rollback' && object.spec.?history.?secrets.orValue(false)) ||
+      authorizer.group('').resource('secrets').namespace(variables.scope).check('patch').allowed()
+    messageExpression: "'spec.rollout.onFailure: you may not patch secrets' + variables.refusals[1]"
+    reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -428,7 +448,7 @@ spec:
   - name: asks-for-work
     expression: |-
       oldObject == null || object.spec != oldObject.spec ||
-      object.metadata.?annotations[?'upkeep.dev/approve'] != oldObject.metadata.?annotations[?'upkeep.dev/approve']
+      ['upkeep.dev/approve', 'upkeep.dev/now'].exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   variables:
   - name: builtin
     expression: |-
@@ -845,7 +865,7 @@ spec:
   - name: asks-for-work
     expression: |-
       oldObject == null || object.spec != oldObject.spec ||
-      object.metadata.?annotations[?'upkeep.dev/approve'] != oldObject.metadata.?annotations[?'upkeep.dev/approve']
+      ['upkeep.dev/approve', 'upkeep.dev/now'].exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   variables:
   - name: builtin
     expression: |-

@@ -10,6 +10,14 @@ tenant:
   - ""
   resources:
   - configmaps
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - persistentvolumeclaims
   verbs:
   - get
@@ -47,6 +55,7 @@ tenant:
   - delete
   - get
   - list
+  - patch
   - watch
 - apiGroups:
   - apps
@@ -262,6 +271,14 @@ upkeep-manager:
   - ""
   resources:
   - configmaps
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - namespaces
   - persistentvolumeclaims
   verbs:
@@ -300,6 +317,7 @@ upkeep-manager:
   - delete
   - get
   - list
+  - patch
   - watch
 - apiGroups:
   - admissionregistration.k8s.io
@@ -579,6 +597,12 @@ upkeep-system:
   verbs:
   - list
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
 - apiGroups:
   - ""
   resources:

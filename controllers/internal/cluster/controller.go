@@ -112,6 +112,11 @@ func (s Shared) forEngine(change state.Change) (_ engine.Change, matters bool) {
 	switch {
 	case changed == nil:
 		return result, true
+	case change.Resource == kinds.Namespaces && !state.SameFreeze(before, after):
+		return engine.Change{Namespace: s.Reach(changed.Ref.Name)}, true
+	case changed.History != nil:
+		result.Sources = present(s.State.Source(change.Namespace, changed.History.Source()))
+		return result, len(result.Sources) > 0
 	case change.Resource == kinds.Namespaces:
 		return engine.Change{Namespace: changed.Ref.Name}, change.Old == nil || !maps.Equal(before.Labels, after.Labels)
 	case changed.Source != nil:
@@ -128,8 +133,23 @@ func (s Shared) forEngine(change state.Change) (_ engine.Change, matters bool) {
 	return result, len(result.Workloads) > 0
 }
 
+// Reach returns the namespace that a freeze on the named one holds, which is "" for all.
+func (s Shared) Reach(namespace string) string {
+	if s.State.IsSystemNamespace(namespace) {
+		return metav1.NamespaceAll
+	}
+	return namespace
+}
+
 func present[T any](items ...*T) []*T {
 	return slices.DeleteFunc(items, func(item *T) bool { return item == nil })
+}
+
+// Unedited asks the API server whether a policy's spec still is as it was read.
+func (s Shared) Unedited(ctx context.Context, kind string, policy metav1.Object) (bool, error) {
+	query := state.Query{Resource: kinds.PolicyResource(kind), Namespace: policy.GetNamespace(), Name: policy.GetName(), MetadataOnly: true}
+	live, err := s.State.Live(ctx, query)
+	return len(live) == 1 && live[0].UID == policy.GetUID() && live[0].Generation == policy.GetGeneration(), err
 }
 
 // ForEngine returns what an engine needs of a policy of any kind. The caller adds what its planner gives.
@@ -138,11 +158,8 @@ func ForEngine[Memo any](s Shared, kind string, policy metav1.Object, stored *v1
 	return &engine.Policy[Memo]{
 		Ref:        outcome.Ref{Group: v1alpha1.GroupVersion.Group, Kind: kind, Namespace: object.Namespace, Name: object.Name},
 		Generation: policy.GetGeneration(), Request: policy.GetAnnotations()[v1alpha1.RequestedAtAnnotation], Status: *stored,
-		Current: func(ctx context.Context) (bool, error) {
-			query := state.Query{Resource: kinds.PolicyResource(kind), Namespace: object.Namespace, Name: object.Name, MetadataOnly: true}
-			live, err := s.State.Live(ctx, query)
-			return len(live) == 1 && live[0].UID == object.UID && live[0].Generation == policy.GetGeneration(), err
-		},
+		Annotations: policy.GetAnnotations(),
+		Current:     func(ctx context.Context) (bool, error) { return s.Unedited(ctx, kind, policy) },
 		WriteStatus: func(ctx context.Context, status *v1alpha1.TargetsStatus) error {
 			return s.Reporter.WriteStatus(ctx, object.DeepCopy(), stored, status)
 		},

@@ -51,6 +51,11 @@ func (a *action[Memo]) perform(ctx context.Context, current *confirmation) {
 	if a.err = current.check(writeCtx); a.err != nil {
 		return
 	}
+	if a.granted != nil || a.result.removes != "" {
+		if a.err = a.Cluster.RefreshFreezes(writeCtx, a.result.workload.Namespace); a.err != nil {
+			return
+		}
+	}
 	heldSlot := a.result.holdsSlot
 	step, planned := a.replan(writeCtx)
 	if !planned || a.granted != nil && (step.HoldsSlot != heldSlot || !reflect.DeepEqual(a.result.demand, a.granted)) {

@@ -26,6 +26,7 @@ import (
 
 	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
@@ -37,6 +38,9 @@ const (
 	broken = "broken"
 	// crashes does too, and has its container restart at each step of the kubelet.
 	crashes = "crashes"
+	// late lets a pod become ready, and has its container restart at each step of the kubelet once it is lateAfter old.
+	late      = "late"
+	lateAfter = 20 * time.Second
 )
 
 // cluster is a model of one namespace, with ConfigMaps and Deployments. It is the API server, the Deployment
@@ -46,7 +50,9 @@ type cluster struct {
 	clock   *clocktesting.FakePassiveClock
 	version int
 	data    map[string]map[string]string
-	apps    []*deployment
+	// configMaps are as the API server has them.
+	configMaps map[string]*corev1.ConfigMap
+	apps       []*deployment
 	// requests counts those of the manager.
 	requests int
 	// onEdit sees each write of the manager's that is about to land. fault, if set, fails the next one.
@@ -54,9 +60,11 @@ type cluster struct {
 	fault  *fault
 
 	// The view, and the watch events that are on their way to it.
-	sources    map[string]*config.Source
-	events     []func() engine.Change
-	unreadable error
+	sources     map[string]*config.Source
+	watchedData map[string]map[string]string
+	events      []func() engine.Change
+	unreadable  error
+	freeze      *gate.Freeze
 }
 
 type fault struct {
@@ -90,7 +98,8 @@ type pod struct {
 func newCluster() *cluster {
 	return &cluster{
 		clock: clocktesting.NewFakePassiveClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)),
-		data:  map[string]map[string]string{}, sources: map[string]*config.Source{}, onEdit: func(*deployment, *workload.Edit) {},
+		data:  map[string]map[string]string{}, configMaps: map[string]*corev1.ConfigMap{},
+		sources: map[string]*config.Source{}, watchedData: map[string]map[string]string{}, onEdit: func(*deployment, *workload.Edit) {},
 	}
 }
 
@@ -105,15 +114,20 @@ func (c *cluster) app(name string) *deployment {
 
 // set writes a key of a ConfigMap.
 func (c *cluster) set(name, key, value string) {
-	c.data[name] = labels.Merge(c.data[name], labels.Set{key: value})
+	c.replace(name, labels.Merge(c.data[name], labels.Set{key: value}))
+}
+
+func (c *cluster) replace(name string, data map[string]string) {
+	c.data[name] = data
 	written := metav1.NewTime(c.clock.Now().Truncate(time.Second))
 	object := &corev1.ConfigMap{Data: c.data[name], ObjectMeta: metav1.ObjectMeta{
 		Namespace: namespace, Name: name, ResourceVersion: c.nextVersion(), ManagedFields: []metav1.ManagedFieldsEntry{{Time: &written}},
 	}}
+	c.configMaps[name] = object
 	c.events = append(c.events, func() engine.Change {
 		next := config.Of(object, c.clock.Now())
 		config.Inherit(c.sources[name], next)
-		c.sources[name] = next
+		c.sources[name], c.watchedData[name] = next, data
 		return engine.Change{Namespace: namespace, Sources: []*config.Source{next}}
 	})
 }
@@ -197,7 +211,8 @@ func (c *cluster) roll(d *deployment) {
 		case len(current) == replicas:
 			continue
 		case len(current) >= room || p.spoiledBy(broken):
-		case p.spoiledBy(crashes):
+		case p.spoiledBy(crashes), p.spoiledBy(late) && c.clock.Since(p.created) >= lateAfter:
+			p.ready = false
 			p.crash = &workload.Crash{Container: "main", ExitCode: 1, Restarts: ptr.Deref(p.crash, workload.Crash{}).Restarts + 1}
 		default:
 			p.ready = true
@@ -260,6 +275,9 @@ func (c *cluster) request() func() {
 func (c *cluster) Readable(string) (bool, error)            { return c.unreadable == nil, c.unreadable }
 func (*cluster) Err(schema.GroupResource, string) error     { return nil }
 func (*cluster) Sources(string, refs.Kind) []*config.Source { return nil }
+
+func (*cluster) RefreshFreezes(context.Context, string) error { return nil }
+func (c *cluster) Freezes(string) []*gate.Freeze              { return []*gate.Freeze{c.freeze} }
 
 func (c *cluster) Source(_ string, object refs.Object) *config.Source {
 	defer c.lock()()

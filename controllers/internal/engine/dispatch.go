@@ -56,7 +56,7 @@ func (r *run[Memo]) dispatch(ctx context.Context, halts rollout.Halts) {
 func (r *run[Memo]) writes(halts rollout.Halts) (actions []*action[Memo]) {
 	candidates, entries := r.candidates()
 	admitted := sets.New[*rollout.Candidate]()
-	for _, c := range rollout.Pace(candidates, halts, r.policy.Limits) {
+	for _, c := range rollout.Pace(candidates, halts, r.proved(candidates), r.policy.Limits) {
 		if admitted.Insert(c); entries[c].action == nil {
 			actions = append(actions, r.newAction(entries[c], c.Demand))
 		}
@@ -72,6 +72,20 @@ func (r *run[Memo]) writes(halts rollout.Halts) (actions []*action[Memo]) {
 		}
 	}
 	return actions
+}
+
+// proved counts the workloads that have finished with each value, if some candidate has to wait for canaries.
+func (r *run[Memo]) proved(candidates []*rollout.Candidate) map[string]int {
+	if !slices.ContainsFunc(candidates, func(c *rollout.Candidate) bool { return c.Demand != nil && len(c.Demand.Values) > 0 }) {
+		return nil
+	}
+	counts := map[string]int{}
+	for _, e := range r.entries {
+		for _, value := range e.proves {
+			counts[value]++
+		}
+	}
+	return counts
 }
 
 // dryRuns lets a policy with dryRun report what the API server would refuse.
@@ -95,10 +109,12 @@ func (r *run[Memo]) dryRuns() (actions []*action[Memo]) {
 func (r *run[Memo]) candidates() ([]*rollout.Candidate, map[*rollout.Candidate]*entry[Memo]) {
 	candidates, entries := make([]*rollout.Candidate, 0, len(r.active)), make(map[*rollout.Candidate]*entry[Memo], len(r.active))
 	for _, e := range r.active {
-		c := &rollout.Candidate{Ref: e.workload.Ref(), Rank: e.rank, HoldsSlot: e.holdsSlot, Group: e.group}
+		c := &rollout.Candidate{Ref: e.workload.Ref(), Rank: e.rank, HoldsSlot: e.holdsSlot, Group: e.group, Tries: e.tries}
 		// A start has its slot while it is being written, and for as long as a write that failed may yet land.
 		starting := e.action != nil && e.action.granted != nil || e.retry != nil && e.retry.inDoubt
-		c.HoldsSlot = c.HoldsSlot || starting && e.demand != nil && e.demand.NeedsSlot
+		if starting && e.demand != nil && e.demand.NeedsSlot {
+			c.HoldsSlot, c.Tries = true, e.demand.Values
+		}
 		if e.mayAct(r.now) || e.action != nil && e.action.granted == nil {
 			c.Demand = e.demand
 		}

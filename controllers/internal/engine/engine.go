@@ -18,6 +18,7 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/target"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
@@ -37,7 +38,11 @@ type Cluster interface {
 	// Workloads returns those in a namespace, or with "" in all.
 	Workloads(namespace string) []*workload.Workload
 	WatchedPods(w *workload.Workload) *workload.Pods
+	// Freezes returns those that reach a namespace. They may be nil, or have ended.
+	Freezes(namespace string) []*gate.Freeze
 
+	// RefreshFreezes reads them from the API server, where they cannot be watched.
+	RefreshFreezes(ctx context.Context, namespace string) error
 	LivePods(ctx context.Context, w *workload.Workload) (*workload.Pods, error)
 	// Refresh reads one workload ahead of its watch.
 	Refresh(ctx context.Context, resource schema.GroupResource, namespace, name string) error
@@ -68,6 +73,8 @@ type Policy[Memo any] struct {
 	Generation int64
 	Request    string
 	Status     v1alpha1.TargetsStatus
+	// Annotations are its own too, for upkeep.dev/now.
+	Annotations map[string]string
 	v1alpha1.Controls
 	Limits rollout.Limits
 	// Invalid says what is wrong with the spec. The policy then holds its workloads, and Plan, Halted and Watches may be nil.

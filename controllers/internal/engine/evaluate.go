@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
@@ -28,11 +29,11 @@ type evaluation[Memo any] struct {
 	memo     Memo
 	conclusion
 	recheckAt time.Time
-	// These four are as in rollout.Step.
-	failed   []v1alpha1.FailedChange
-	pending  []string
-	group    string
-	optedOut bool
+	// These are as in rollout.Step.
+	failed                 []v1alpha1.FailedChange
+	pending, tries, proves []string
+	group                  string
+	optedOut               bool
 	// demand is set if a rollout waits only for pacing, and needsDryRun if the API server has to check it first.
 	demand      *rollout.Demand
 	needsDryRun bool
@@ -63,10 +64,11 @@ func (p planner[Memo]) plan(w *workload.Workload, memo Memo, now time.Time, pods
 		return rollout.Step{Outcome: held}, evaluation[Memo]{workload: w, memo: memo, conclusion: conclusion{outcome: held}}
 	}
 	watched := sync.OnceValue(func() *workload.Pods { return p.cluster.WatchedPods(w) })
-	step := p.policy.Plan(rollout.View{Workload: w, Now: now, Inherited: p.inherited, WatchedPods: watched, Pods: sync.OnceValue(pods)}, &memo)
+	view := rollout.View{Workload: w, Now: now, Inherited: p.inherited, WatchedPods: watched, Pods: sync.OnceValue(pods)}
+	step := p.planThroughGates(view, &memo)
 	result := evaluation[Memo]{
 		workload: w, memo: memo, recheckAt: step.RecheckAt,
-		failed: step.Failed, pending: step.Pending, group: step.Group, optedOut: step.OptedOut,
+		failed: step.Failed, pending: step.Pending, tries: step.Tries, proves: step.Proves, group: step.Group, optedOut: step.OptedOut,
 		conclusion: conclusion{outcome: step.Outcome, holdsSlot: step.HoldsSlot, writes: step.Write != nil},
 	}
 	if step.Start != nil {
@@ -76,6 +78,27 @@ func (p planner[Memo]) plan(w *workload.Workload, memo Memo, now time.Time, pods
 		result.removes = step.Remove.Pod.UID
 	}
 	return step, result
+}
+
+// planThroughGates shows the planner upkeep.dev/now, and holds what it starts during a freeze.
+func (p planner[Memo]) planThroughGates(view rollout.View, memo *Memo) rollout.Step {
+	ofPolicy, _ := gate.InstantOf(p.policy.Annotations, v1alpha1.NowAnnotation) // The policy's status tells of an error.
+	own, unreadable := gate.InstantOf(view.Workload.Annotations, v1alpha1.NowAnnotation)
+	var toCome time.Time
+	for _, at := range []gate.Instant{ofPolicy, own} {
+		if at.After(view.Now) {
+			toCome = earlier(toCome, at.Time)
+		} else if at.After(view.Forced.Time) {
+			view.Forced = at
+		}
+	}
+	view.Freeze = gate.InForce(p.cluster.Freezes(view.Workload.Namespace), view.Now)
+
+	step := p.policy.Plan(view, memo)
+	step.Freeze(view.Freeze)
+	step.Recheck(toCome)
+	step.Outcome = gate.Remark(step.Outcome, unreadable)
+	return step
 }
 
 // planLive reads the pods from the API server if the planner asks for them.
@@ -139,7 +162,7 @@ func (e *entry[Memo]) accept(result evaluation[Memo], suspended bool) {
 // failToPlan keeps the last plan's slot and halt, but does nothing on its word. With no plan yet, a slot may be taken.
 func (e *entry[Memo]) failToPlan(err error, now time.Time) {
 	holdsSlot := e.holdsSlot || e.retry == nil && e.outcome.Reason == ""
-	e.evaluation = evaluation[Memo]{workload: e.workload, memo: e.memo, failed: e.failed, pending: e.pending, group: e.group}
+	e.evaluation = evaluation[Memo]{workload: e.workload, memo: e.memo, failed: e.failed, pending: e.pending, tries: e.tries, group: e.group}
 	e.holdsSlot = holdsSlot
 	e.retry, e.wait = e.retry.after(err, false, false, now), nil
 }

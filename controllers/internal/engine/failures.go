@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -38,18 +39,21 @@ func (r *run[Memo]) reviewFailures() rollout.Halts {
 	})
 	stillReported, seen, halts := sets.New[v1alpha1.FailedChange](reported...), sets.New[failureKey](), rollout.Halts{}
 
+	for i := range reported {
+		reported[i].Since = metav1.NewMicroTime(r.now.Truncate(time.Microsecond))
+	}
 	all := slices.Concat(r.policy.Status.Failures, r.failures, reported)
 	r.failures = slices.DeleteFunc(all, func(f v1alpha1.FailedChange) bool {
 		if seen.Has(keyOf(f)) {
 			return true
 		}
 		if r.policy.Invalid == nil {
-			halted := r.policy.Halted(f)
-			if !stillReported.Has(f) && (halted == nil && !r.awaited(f) || r.disproved(f)) {
+			halted, asReported := r.policy.Halted(f), f
+			if asReported.Since = (metav1.MicroTime{}); !stillReported.Has(asReported) && (halted == nil && !r.awaited(f) || r.disproved(f)) {
 				return true
 			}
 			for _, id := range append(halted, f.ID) {
-				halts[id] = cmp.Or(halts[id], outcome.Ref(f.Workload))
+				halts[id] = cmp.Or(halts[id], rollout.Halt{Workload: outcome.Ref(f.Workload), Since: f.Since.Time})
 			}
 		}
 		seen.Insert(keyOf(f))

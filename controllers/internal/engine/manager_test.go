@@ -20,6 +20,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/history"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
@@ -36,6 +37,8 @@ type manager struct {
 	volumes *engine.Engine[volume.Memo]
 	// policies are by name.
 	policies map[string]*policy
+	// archive keeps the history of the ConfigMap "config", for the policies that want one.
+	archive *archive
 	// onStep sees each step that a planner returns.
 	onStep func(*workload.Workload, rollout.Step)
 	// statusErr fails every status write, and errors counts the reconciles that have failed.
@@ -58,6 +61,7 @@ type policy struct {
 
 func newManager(g *WithT) *manager {
 	m := &manager{WithT: g, cluster: newCluster(), policies: map[string]*policy{}, onStep: func(*workload.Workload, rollout.Step) {}}
+	m.archive = &archive{manager: m, values: map[int64]history.Data{}}
 	m.restart()
 	return m
 }
@@ -149,17 +153,21 @@ func (m *manager) reconcile() (ran bool) {
 				Controls: p.patch.Controls, Limits: planner.Limits, Covers: planner.Covers, Watches: planner.Watches, Plan: planner.Plan, Halted: planner.Halted,
 			})
 		} else {
-			rules, err := reload.Compile("ReloadPolicy", &metav1.ObjectMeta{Name: name}, p.reload)
-			m.Expect(err).NotTo(HaveOccurred())
-			planner := &reload.Planner{Rules: rules, Key: reload.DigestKey("key"), Catalog: m}
+			planner := m.reloadPlanner(name)
 			run(m, m.reloads, name, &engine.Policy[reload.Memo]{
-				Controls: p.reload.Controls, Limits: rules.Limits, Plan: planner.Plan, Halted: planner.Halted,
+				Controls: p.reload.Controls, Limits: planner.Limits, Plan: planner.Plan, Halted: planner.Halted,
 				Covers:  func(*workload.Workload) (int, bool) { return 0, true },
 				Watches: func(*workload.Workload, *config.Source) bool { return false },
 			})
 		}
 	}
 	return ran
+}
+
+func (m *manager) reloadPlanner(name string) *reload.Planner {
+	rules, err := reload.Compile("ReloadPolicy", &metav1.ObjectMeta{Name: name}, m.policies[name].reload)
+	m.Expect(err).NotTo(HaveOccurred())
+	return &reload.Planner{Rules: rules, Key: reload.DigestKey("key"), Catalog: m, Histories: m.archive}
 }
 
 func run[Memo any](m *manager, e *engine.Engine[Memo], name string, policy *engine.Policy[Memo]) {

@@ -31,7 +31,8 @@ type run[Memo any] struct {
 func (r *run[Memo]) adopt() {
 	var finished []*action[Memo]
 	r.locked(func() {
-		r.allDirty = r.allDirty || r.latest == nil || r.latest.Version != r.policy.Version
+		r.allDirty = r.allDirty || r.latest == nil || r.latest.Version != r.policy.Version ||
+			r.latest.Annotations[v1alpha1.NowAnnotation] != r.policy.Annotations[v1alpha1.NowAnnotation]
 		r.latest, finished, r.finished = r.policy, r.finished, nil
 	})
 	for _, a := range finished {

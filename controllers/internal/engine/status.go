@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/report/summary"
 )
@@ -90,6 +91,12 @@ func (r *run[Memo]) status(unreadable error) (*v1alpha1.TargetsStatus, outcome.S
 		}
 		overall = outcome.Noted.Because(v1alpha1.ReasonDryRun, message)
 	}
+	if total := all.Counts().Total; total > 0 && int64(policy.Limits.Canary) > total {
+		overall.Message += fmt.Sprintf("; rollout.canary is %d, but there are only %d workloads, so none waits for another",
+			policy.Limits.Canary, total)
+	}
+	_, unreadableNow := gate.InstantOf(policy.Annotations, v1alpha1.NowAnnotation)
+	overall = gate.Remark(overall, unreadableNow)
 	status := &v1alpha1.TargetsStatus{Targets: all.Listed(), Failures: r.failures[:min(len(r.failures), maxStoredFailures)]}
 	if unreadable != nil {
 		status.Failures = policy.Status.Failures

@@ -17,9 +17,19 @@ var (
 	restarts  = newCounter("upkeep_restarts_total", "Workloads restarted for a change of config.")
 	deletions = newCounter("upkeep_deletions_total", "Objects deleted by a PruneSet.")
 	patches   = newCounter("upkeep_volume_patches_total", "Writes that added, changed or removed volumes.")
+	rollbacks = newCounter("upkeep_rollbacks_total", "Sources that were written back, and workloads whose volumes were.")
 	counters  = map[string]*prometheus.CounterVec{
 		v1alpha1.ReasonRestarted: restarts, v1alpha1.ReasonDeleted: deletions,
-		v1alpha1.ReasonPatched: patches, v1alpha1.ReasonUnpatched: patches, v1alpha1.ReasonRolledBack: patches,
+		v1alpha1.ReasonPatched: patches, v1alpha1.ReasonUnpatched: patches, v1alpha1.ReasonRolledBack: rollbacks,
+	}
+
+	pending = factory.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "upkeep_pending_objects",
+		Help: "A policy's objects whose restart, patch or deletion is due and held, by what holds it.",
+	}, policyLabels("reason"))
+	pendingReasons = []string{
+		v1alpha1.ReasonFrozen, v1alpha1.ReasonWaitingForWindow, v1alpha1.ReasonWaitingForCanary, v1alpha1.ReasonWaitingForSlot,
+		v1alpha1.ReasonFlapping, v1alpha1.ReasonHalted, v1alpha1.ReasonKnownBad, v1alpha1.ReasonSkipped,
 	}
 
 	objects = factory.NewGaugeVec(prometheus.GaugeOpts{
@@ -53,6 +63,9 @@ func Count(policy *corev1.ObjectReference, reason string) {
 	if counter := counters[reason]; counter != nil {
 		counter.WithLabelValues(policy.Kind, policy.Namespace, policy.Name).Inc()
 	}
+	if reason == v1alpha1.ReasonRolledBack && policy.Kind == "VolumePatch" {
+		Count(policy, v1alpha1.ReasonUnpatched) // It is a write of volumes too.
+	}
 }
 
 func observe(policy *corev1.ObjectReference, status *v1alpha1.PolicyStatus) {
@@ -62,6 +75,13 @@ func observe(policy *corev1.ObjectReference, status *v1alpha1.PolicyStatus) {
 	set(objects, "ready", status.Counts.Ready)
 	set(objects, "reconciling", status.Counts.Reconciling)
 	set(objects, "stalled", status.Counts.Stalled)
+	for _, reason := range pendingReasons {
+		if count := status.Counts.Reasons[reason]; count > 0 {
+			set(pending, reason, count)
+		} else {
+			pending.DeleteLabelValues(policy.Kind, policy.Namespace, policy.Name, reason)
+		}
+	}
 	for _, condition := range status.Conditions {
 		var value int64
 		if condition.Status == metav1.ConditionTrue {
@@ -76,6 +96,7 @@ func Forget(name outcome.Ref) {
 	policy := prometheus.Labels{"kind": name.Kind, "policy_namespace": name.Namespace, "policy": name.Name}
 	objects.DeletePartialMatch(policy)
 	conditions.DeletePartialMatch(policy)
+	pending.DeletePartialMatch(policy)
 	for _, counter := range counters {
 		counter.DeletePartialMatch(policy)
 	}

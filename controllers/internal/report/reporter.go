@@ -65,7 +65,8 @@ func IsHold(o outcome.Outcome) bool {
 	switch o.Reason {
 	case v1alpha1.ReasonRolloutFailed, v1alpha1.ReasonRolledBack:
 		return false
-	case v1alpha1.ReasonSourceMissing, v1alpha1.ReasonWaitingForWindow, v1alpha1.ReasonFlapping, v1alpha1.ReasonEvictionBlocked:
+	case v1alpha1.ReasonSourceMissing, v1alpha1.ReasonWaitingForWindow, v1alpha1.ReasonFlapping, v1alpha1.ReasonEvictionBlocked,
+		v1alpha1.ReasonFrozen, v1alpha1.ReasonSkipped:
 		return true
 	}
 	return o.State > outcome.Reconciling
@@ -95,7 +96,7 @@ func (r *Reporter) WriteStatus(ctx context.Context, policy *corev1.ObjectReferen
 	return nil
 }
 
-// announce marks the transitions that people care about: into Stalled, and back to Ready.
+// announce marks the transitions that people care about: into Stalled, into a wait that may be long, and back to Ready.
 func (r *Reporter) announce(policy *corev1.ObjectReference, before, after []metav1.Condition) {
 	was := meta.FindStatusCondition(before, v1alpha1.ConditionReady)
 	is := meta.FindStatusCondition(after, v1alpha1.ConditionReady)
@@ -107,5 +108,9 @@ func (r *Reporter) announce(policy *corev1.ObjectReference, before, after []meta
 	told := is.Reason == v1alpha1.ReasonRolloutFailed || is.Reason == v1alpha1.ReasonRolledBack
 	if meta.IsStatusConditionTrue(after, v1alpha1.ConditionStalled) && !stalledAlready && !told {
 		r.Event(policy, nil, true, is.Reason, is.Message)
+	}
+	postponed := is.Reason == v1alpha1.ReasonFrozen || is.Reason == v1alpha1.ReasonWaitingForWindow
+	if postponed && is.Status == metav1.ConditionTrue && (was == nil || was.Reason != is.Reason) {
+		r.Event(policy, nil, false, is.Reason, is.Message)
 	}
 }

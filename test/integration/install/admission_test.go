@@ -17,6 +17,10 @@ func policy(kind, spec string) string {
 
 func reloadPolicy(targets string) string { return policy("ReloadPolicy", "targets: ["+targets+"]") }
 
+func keeping(spec string) string {
+	return policy("ReloadPolicy", "targets: [{kind: deploy, name: web}], "+spec)
+}
+
 func volumePatch(targets string) string {
 	return policy("VolumePatch", "volumes: [{name: v, emptyDir: {}}], targets: ["+targets+"]")
 }
@@ -64,6 +68,9 @@ var _ = Describe("A policy's author", Ordered, ContinueOnFailure, func() {
 	},
 		Entry("in any spelling", reloadPolicy(`{kind: Deployment, name: a}, {kind: DEPLOY, name: b},
   {kind: deployments.apps, name: c}, {kind: deployments.v1.apps, name: d}`), deployments),
+		Entry("with history", keeping("history: {}"), deployments, harness.Rule("", "configmaps", "get")),
+		Entry("with a rollback of Secrets", keeping("history: {secrets: true}, rollout: {onFailure: Rollback}"), deployments,
+			harness.Rule("", "configmaps", "get", "patch"), harness.Rule("", "secrets", "get", "patch")),
 		Entry("with no kind", reloadPolicy("{selector: {}}"), workloads),
 		Entry("with the most targets", volumePatch(numbered("{kind: w%d.example.com, name: a}", 15)+", {selector: {}}"),
 			widgets, workloads, harness.Rule("batch", "cronjobs", "patch")),
@@ -75,6 +82,11 @@ var _ = Describe("A policy's author", Ordered, ContinueOnFailure, func() {
 	},
 		Entry("in a second target", reloadPolicy("{kind: deploy, name: a}, {kind: sts, name: b}"),
 			"spec.targets: you may not patch sts in namespace test-", deployments),
+		Entry("by keeping history", keeping("history: {}"), "get configmaps", deployments),
+		Entry("by keeping that of Secrets", keeping("history: {secrets: true}"), "get secrets", deployments, harness.Rule("", "configmaps", "get")),
+		Entry("by rolling back", keeping("rollout: {onFailure: Rollback}"), "patch configmaps", deployments, harness.Rule("", "configmaps", "get")),
+		Entry("by rolling Secrets back", keeping("history: {secrets: true}, rollout: {onFailure: Rollback}"), "patch secrets", deployments,
+			harness.Rule("", "configmaps", "get", "patch"), harness.Rule("", "secrets", "get")),
 		Entry("by leaving out the kind", reloadPolicy("{name: web}"), "you may not patch statefulsets", deployments),
 		Entry("by leaving it out of a VolumePatch", volumePatch("{name: web}"), "you may not patch cronjobs", workloads),
 		Entry("in the last of the most targets", volumePatch(numbered("{kind: w%d.example.com, name: a}", 15)+", {selector: {}}"),
@@ -116,7 +128,8 @@ var _ = Describe("A policy's author", Ordered, ContinueOnFailure, func() {
 		admin.Apply(pruneSet("Service"))
 		admin.MustKubectl("patch", "pruneset/p", "--type=merge", "-p", `{"metadata":{"finalizers":["example.com/wait"]}}`)
 		bystander, entitled := admin.Restricted(policies), admin.Restricted(policies, services)
-		for _, patch := range []string{`{"spec":{"version":"3"}}`, `{"metadata":{"annotations":{"upkeep.dev/approve":"abc"}}}`} {
+		for _, patch := range []string{`{"spec":{"version":"3"}}`, `{"metadata":{"annotations":{"upkeep.dev/approve":"abc"}}}`,
+			`{"metadata":{"annotations":{"upkeep.dev/now":"2030-01-01T00:00:00Z"}}}`} {
 			_, err := bystander.Kubectl("patch", "pruneset/p", "--type=merge", "-p", patch)
 			Expect(err).To(MatchError(ContainSubstring("you may not delete Service")))
 			entitled.MustKubectl("patch", "pruneset/p", "--type=merge", "-p", patch)

@@ -26,6 +26,19 @@ var _ = Describe("The metrics", func() {
 		apply("1-stale-subpath/1-app.yaml", "1-stale-subpath/2-policy.yaml", "2-renamed-service", "3-extra-volume")
 		harness.AwaitReady(reload)
 		apply("1-stale-subpath/3-change.yaml", "4-rotated-secret/2-policy.yaml")
+		other := harness.NewNamespace()
+		guarded := &v1alpha1.ReloadPolicy{ObjectMeta: other.Meta("guarded")}
+		other.Run(harness.ConfigMap("config", "MODE: one"), harness.Workload{Name: "web", Container: "envFrom: [{configMapRef: {name: config}}]"})
+		other.Apply(harness.Policy("ReloadPolicy", "guarded", "targets: [{name: web}], debounce: 0s, rollout: {maxRestarts: 1, onFailure: Rollback}"))
+		harness.AwaitReady(guarded)
+		other.Apply(harness.ConfigMap("config", "MODE: crashes"))
+		harness.Await(guarded, "Stalled", "RolledBack")
+		other.Freeze("2999-01-01T00:00:00Z")
+		other.Apply(harness.ConfigMap("config", "MODE: two"))
+		Eventually(m.plainMetrics).Should(And(
+			MatchRegexp(`upkeep_rollbacks_total\{.*policy="guarded".*\} 1\n`),
+			MatchRegexp(`upkeep_pending_objects\{.*policy="guarded".*reason="Frozen"\} 1\n`),
+		))
 
 		series := func(name, kind, policy, more string) string {
 			return fmt.Sprintf("\n%s{kind=%q,policy=%q,policy_namespace=%q%s} 1\n", name, kind, policy, ns.Name, more)

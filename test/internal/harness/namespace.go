@@ -175,3 +175,10 @@ func each[T any](pods []Pod, pick func(Pod) T) []T {
 	}
 	return picked
 }
+
+// Freeze sets the end of the namespace's freeze, for the rest of the spec at most.
+func (n Namespace) Freeze(until string) {
+	GinkgoHelper()
+	n.MustKubectl("annotate", "--overwrite", "namespace", n.Name, "upkeep.dev/freeze-until="+until, "upkeep.dev/freeze-reason=a test")
+	DeferCleanup(func() { n.MustKubectl("annotate", "namespace", n.Name, "upkeep.dev/freeze-until-") })
+}

@@ -8,6 +8,7 @@ func All() []Scenario {
 		{"3-extra-volume", "A running Deployment needs one more volume", extraVolume},
 		{"4-rotated-secret", "A rotated Secret never reaches environment variables", rotatedSecret},
 		{"5-overlapping-labels", "A bare ReplicaSet shares its labels with other pods", overlappingLabels},
+		{"6-roll-back-a-bad-config", "An edit of a shared ConfigMap crashes every pod that reads it", badConfig},
 	}
 }
 
@@ -113,4 +114,22 @@ func overlappingLabels(p *play) {
 	p.until("SelectorOverlap", warnings...)
 	p.kubectl(warnings...)
 	p.kubectl("get", "upkeep")
+}
+
+func badConfig(p *play) {
+	const policy = "reloadpolicy/shop"
+	p.say("Before")
+	p.apply("1-app.yaml")
+	p.awaitApp(2)
+	spared := p.podNames("app=checkout")
+	p.apply("2-policy.yaml")
+	p.await(policy, "Ready")
+
+	p.say("After")
+	p.apply("3-change.yaml")
+	p.until("RolledBack RolledBack", "get", policy, "-o=jsonpath={.status.targets[*].reason}")
+	p.expect("ConfigMap/shop has", p.quietly("get", "configmap/shop", "-o=jsonpath={.data.MODE}"), "serves")
+	p.expectEnv("tier=shop", "MODE", "serves")
+	p.expect("only the canary was restarted", p.podNames("app=checkout"), spared)
+	p.kubectl("get", policy)
 }

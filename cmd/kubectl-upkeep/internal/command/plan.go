@@ -148,10 +148,15 @@ func itemsText(screen *ui.Screen, plan preview.Policy) (text string) {
 		}
 		rows, diffs = append(rows, []string{"  " + verb, title, screen.Paint(ui.Faint, why)}), append(diffs, item.Diff)
 	}
+	return cmp.Or(text+tableWithDiffs(screen, rows, diffs), "  nothing to do\n")
+}
+
+// tableWithDiffs follows each row with its diff, which may be empty.
+func tableWithDiffs(screen *ui.Screen, rows [][]string, diffs []string) (text string) {
 	for i, line := range slices.Collect(strings.Lines(ui.Table(rows))) {
 		text += line + diffText(screen, diffs[i])
 	}
-	return cmp.Or(text, "  nothing to do\n")
+	return text
 }
 
 func diffText(screen *ui.Screen, diff string) (text string) {

@@ -96,6 +96,7 @@ func (p *plugin) root(version string) *cobra.Command {
 	root.PersistentFlags().VisitAll(hideUnless("namespace", "context", "kubeconfig", "as"))
 	root.PersistentFlags().VarP(&p.output, "output", "o", "Print json or yaml instead of text")
 	root.AddCommand(p.status(), p.plan(), p.explain(), p.apply(), p.wait(), p.approve(), p.restore(), p.doctor())
+	root.AddCommand(p.history(), p.undo(), p.now(), p.skip(), p.freeze(), p.unfreeze())
 	p.completeFlags(root)
 	return root
 }
@@ -140,8 +141,12 @@ func (p *plugin) addAllNamespaces(command *cobra.Command) {
 
 // addManagerFlags is for the commands that run the planners, which must be told what the manager is.
 func (p *plugin) addManagerFlags(command *cobra.Command) {
-	command.Flags().StringVar(&p.manager.SystemNamespace, "system-namespace", "upkeep-system", "The manager's namespace")
+	p.addSystemNamespace(command)
 	command.Flags().StringArrayVar(&p.manager.WorkloadKinds, "workload-kind", nil, "As given to the manager: plural.group=path.to.template")
+}
+
+func (p *plugin) addSystemNamespace(command *cobra.Command) {
+	command.Flags().StringVar(&p.manager.SystemNamespace, "system-namespace", "upkeep-system", "The manager's namespace")
 }
 
 func (p *plugin) previewOptions() preview.Options {

@@ -39,8 +39,19 @@ func (p *plugin) status() *cobra.Command {
 	return command
 }
 
-// standings returns them all, and the version of each list.
+// standings is allStandings, without what cluster policies say of other namespaces.
 func (p *plugin) standings(ctx context.Context) (all []standing, versions map[policyKind]string, err error) {
+	all, versions, err = p.allStandings(ctx)
+	for i := range all {
+		if all[i].Namespace == "" && !p.allNamespaces {
+			all[i].keepTo(p.namespace)
+		}
+	}
+	return all, versions, err
+}
+
+// allStandings returns those of the policies in reach, and the version of each list.
+func (p *plugin) allStandings(ctx context.Context) (all []standing, versions map[policyKind]string, err error) {
 	versions = map[policyKind]string{}
 	var refusals []error
 	for _, kind := range policyKinds {
@@ -56,9 +67,6 @@ func (p *plugin) standings(ctx context.Context) (all []standing, versions map[po
 			s, err := standingOf(&list.Items[i])
 			if err != nil {
 				return nil, nil, err
-			}
-			if kind.clusterScoped && !p.allNamespaces {
-				s.keepTo(p.namespace)
 			}
 			all = append(all, s)
 		}

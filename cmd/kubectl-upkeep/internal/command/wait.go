@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/ui"
@@ -34,6 +33,7 @@ func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, c
 
 func (p *plugin) wait() *cobra.Command {
 	var timeout time.Duration
+	var delivered bool
 	command := &cobra.Command{
 		Use:   "wait KIND/NAME",
 		Short: "Ask a policy for a fresh evaluation, and wait until it is Ready",
@@ -56,7 +56,7 @@ It exits with 0 on Ready, and with 1 on Stalled or at the timeout.`,
 			}
 			ctx, cancel := withTimeout(ctx, timeout)
 			defer cancel()
-			last, err := p.awaitReady(ctx, kind, name)
+			last, err := p.awaitReady(ctx, kind, name, delivered)
 			if last.Name == "" {
 				return err
 			}
@@ -64,19 +64,18 @@ It exits with 0 on Ready, and with 1 on Stalled or at the timeout.`,
 		}),
 	}
 	addTimeout(command, &timeout)
+	command.Flags().BoolVar(&delivered, "delivered", false, "Also wait through windows and freezes, and fail if any pod may keep old values")
 	return command
 }
 
 func (p *plugin) annotate(ctx context.Context, kind policyKind, name, key, value string) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, key, value)
-	_, err := p.policies(kind).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
-	return explainAbsence(err)
+	return explainAbsence(setAnnotations(ctx, p.policies(kind), name, map[string]*string{key: &value}))
 }
 
 // awaitReady shows progress, and returns the last that it saw.
-func (p *plugin) awaitReady(ctx context.Context, kind policyKind, name string) (last standing, err error) {
+func (p *plugin) awaitReady(ctx context.Context, kind policyKind, name string, delivered bool) (last standing, err error) {
 	// If another's request overtakes this one, the answer to that is fresher still.
-	if err := p.annotate(ctx, kind, name, v1alpha1.RequestedAtAnnotation, time.Now().UTC().Format(time.RFC3339Nano)); err != nil {
+	if err := p.annotate(ctx, kind, name, v1alpha1.RequestedAtAnnotation, timestamp(time.Now())); err != nil {
 		return last, err
 	}
 	for ; ctx.Err() == nil; sleep(ctx, pace) {
@@ -93,17 +92,34 @@ func (p *plugin) awaitReady(ctx context.Context, kind policyKind, name string) (
 			continue
 		}
 		p.report().Show(last.text(p.report(), false))
-		switch last.State {
-		case v1alpha1.ConditionReady:
-			return last, nil
-		case v1alpha1.ConditionStalled:
+		switch {
+		case last.State == v1alpha1.ConditionStalled:
 			return last, fmt.Errorf("%s is Stalled: %s", last.title(), last.Reason)
+		case last.State != v1alpha1.ConditionReady:
+		case !delivered:
+			return last, nil
+		case last.Counts.Reasons[v1alpha1.ReasonWaitingForWindow]+last.Counts.Reasons[v1alpha1.ReasonFrozen] == 0:
+			return last, undelivered(last)
 		}
 	}
 	if !last.answered {
 		return last, fmt.Errorf("%w, with no answer from the manager; is it running?", context.Cause(ctx))
 	}
 	return last, fmt.Errorf("%w, with %s still at %s", context.Cause(ctx), last.title(), last.Reason)
+}
+
+// undelivered says why a policy that is Ready, and has nothing left to wait for, cannot vouch for every pod.
+func undelivered(s standing) error {
+	for _, reason := range []string{
+		v1alpha1.ReasonSuspended, v1alpha1.ReasonDryRun, v1alpha1.ReasonSkipped, v1alpha1.ReasonPossiblyStale,
+		v1alpha1.ReasonRebaselined, v1alpha1.ReasonPartitioned, v1alpha1.ReasonAlreadyUnhealthy,
+		v1alpha1.ReasonLeftToKubelet, v1alpha1.ReasonSuperseded, v1alpha1.ReasonNoTargets,
+	} {
+		if s.Reason == reason || s.Counts.Reasons[reason] > 0 {
+			return fmt.Errorf("%s is Ready, but some pods may lack the change: %s", s.title(), reason)
+		}
+	}
+	return nil
 }
 
 // awaitRollouts shows the workloads among some objects until all have rolled out, or one has failed.

@@ -19,6 +19,23 @@ type guard struct {
 	// Implied are the kinds that a target without one stands for. Limit is the most kinds that there can be in all.
 	Implied string
 	Limit   int
+	// Sources are the rights that some settings need on ConfigMaps and Secrets.
+	Sources []sourceRight
+}
+
+// sourceRight is needed when the CEL expression When holds.
+type sourceRight struct{ Field, Verb, Resource, When string }
+
+const (
+	rollsBack    = "object.spec.?rollout.?onFailure.orValue('') == 'Rollback'"
+	keepsSecrets = "object.spec.?history.?secrets.orValue(false)"
+)
+
+var historyRights = []sourceRight{
+	{"spec.history", "get", "configmaps", "has(object.spec.history) || " + rollsBack},
+	{"spec.history.secrets", "get", "secrets", keepsSecrets},
+	{"spec.rollout.onFailure", "patch", "configmaps", rollsBack},
+	{"spec.rollout.onFailure", "patch", "secrets", rollsBack + " && " + keepsSecrets},
 }
 
 const (
@@ -36,9 +53,9 @@ func main() {
 	}
 	functions := template.FuncMap{"builtin": func() map[string]string { return builtin }}
 	err := template.Must(template.New("").Funcs(functions).Parse(policies)).Execute(os.Stdout, []guard{
-		{"upkeep-reloadpolicies", "reloadpolicies, clusterreloadpolicies", "patch", "spec.targets", workloads, maxTargets + 4},
-		{"upkeep-volumepatches", "volumepatches", "patch", "spec.targets", workloads + ", 'cronjobs'", maxTargets + 5},
-		{"upkeep-prunesets", "prunesets", "delete", "spec.kinds", "", maxPruneKinds},
+		{"upkeep-reloadpolicies", "reloadpolicies, clusterreloadpolicies", "patch", "spec.targets", workloads, maxTargets + 4, historyRights},
+		{"upkeep-volumepatches", "volumepatches", "patch", "spec.targets", workloads + ", 'cronjobs'", maxTargets + 5, nil},
+		{"upkeep-prunesets", "prunesets", "delete", "spec.kinds", "", maxPruneKinds, nil},
 	})
 	if err != nil {
 		log.Fatal(err)

@@ -39,6 +39,8 @@ type Options struct {
 	Namespaces []string
 	// CustomKinds are the kinds of workload that are not built in.
 	CustomKinds []workload.Kind
+	// SystemNamespace is the manager's own, whose freeze stands for all.
+	SystemNamespace string
 	// Secret, if set, is watched even if it is outside Namespaces.
 	Secret types.NamespacedName
 }
@@ -68,6 +70,8 @@ type Cluster struct {
 	rotations rotations
 	// served caches what discovery has said, and paging has a mutex for each resource.
 	served, paging sync.Map
+	// unwatched has the Namespaces that were read for their freezes, by name, where they cannot be watched.
+	unwatched sync.Map
 
 	mu          sync.RWMutex
 	watches     map[schema.GroupResource]*watches
@@ -124,6 +128,9 @@ func (c *Cluster) Start(ctx context.Context) error {
 	c.mu.Unlock()
 	for _, resource := range c.permanent() {
 		c.informers(resource)
+	}
+	if len(c.options.Namespaces) > 0 {
+		go wait.UntilWithContext(ctx, c.followFreezes, freezePoll)
 	}
 	wait.UntilWithContext(ctx, func(context.Context) { c.stopIdle() }, idleTimeout/4)
 	return nil

@@ -19,6 +19,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster/store"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/health"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
@@ -44,6 +45,9 @@ type Object struct {
 	Policy     *Policy
 	// BackupExpires is set for a Secret that is part of a PruneSet's backup.
 	BackupExpires *time.Time
+	// History is set for a Secret that is part of a source's history, and Freeze for a Namespace that has one.
+	History *store.HistoryPart
+	Freeze  *gate.Freeze
 
 	controller *prune.Owner
 }
@@ -64,6 +68,9 @@ func (c *Cluster) Project(resource schema.GroupResource, object client.Object) *
 	}
 	if resource == workload.ReplicaSets {
 		o.ReplicaSet = workload.ReplicaSetOf(object)
+	}
+	if resource == kinds.Namespaces {
+		o.Freeze = gate.FreezeOf(object)
 	}
 	if _, metadataOnly := object.(*metav1.PartialObjectMetadata); metadataOnly {
 		return o
@@ -87,7 +94,10 @@ func (o *Object) projectKind(resource schema.GroupResource, object client.Object
 	case *corev1.ConfigMap, *corev1.PersistentVolumeClaim:
 		o.Source = config.Of(object, now)
 	case *corev1.Secret:
-		o.Source = config.Of(object, now)
+		// A policy that selects every Secret must not restart workloads for its own history.
+		if o.History = store.HistoryPartOf(whole); whole.Type != v1alpha1.HistorySecretType {
+			o.Source = config.Of(object, now)
+		}
 		if at, expires := store.Expiry(whole); expires && whole.Type == v1alpha1.BackupSecretType {
 			o.BackupExpires = &at
 		}

@@ -14,10 +14,17 @@ import (
 const (
 	byNamespace  = "namespace"
 	byController = "controller"
+	byHistory    = "history"
 )
 
 var indexers = cache.Indexers{
 	byNamespace: func(item any) ([]string, error) { return []string{objectOf(item).Namespace}, nil },
+	byHistory: func(item any) ([]string, error) {
+		if o := objectOf(item); o.History != nil {
+			return []string{o.Namespace + "/" + o.History.Source().String()}, nil
+		}
+		return nil, nil
+	},
 	byController: func(item any) ([]string, error) {
 		if o := objectOf(item); o.Pod != nil || o.ReplicaSet != nil {
 			return []string{string(o.controller.UID)}, nil

@@ -25,21 +25,7 @@ func WriteBackup(ctx context.Context, secrets corev1client.SecretInterface, b *B
 	if err != nil {
 		return nil, err
 	}
-	for _, part := range parts {
-		names = append(names, part.Name) // A request that fails may have been carried out.
-		if _, err := secrets.Create(ctx, part, metav1.CreateOptions{FieldManager: v1alpha1.FieldManager}); err != nil {
-			DiscardBackup(ctx, secrets, names)
-			return nil, err
-		}
-	}
-	return names, nil
-}
-
-// DiscardBackup deletes the Secrets of a backup that is of no use. One that it cannot delete expires like any other.
-func DiscardBackup(ctx context.Context, secrets corev1client.SecretInterface, names []string) {
-	for _, name := range names {
-		_ = secrets.Delete(ctx, name, metav1.DeleteOptions{})
-	}
+	return createParts(ctx, secrets, parts)
 }
 
 // ReadBackups returns a PruneSet's backups, newest first, and what is wrong with each that cannot be read.

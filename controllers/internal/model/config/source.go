@@ -25,6 +25,8 @@ type Source struct {
 	// Keys are sorted by name.
 	Keys      []DataKey
 	Immutable bool
+	// Controlled means that it has a controller, such as an ExternalSecret.
+	Controlled bool
 
 	// Created and Modified are by the API server's clock, to the second. Modified
 	// is zero if unknown, and does not move when a key is only removed.
@@ -79,10 +81,20 @@ func Of(object metav1.Object, seen time.Time) *Source {
 	return s
 }
 
+// WithData returns a source as it would be with other data: text as a ConfigMap's data, and binary as its binaryData or a
+// Secret's data.
+func WithData(s *Source, text map[string]string, binary map[string][]byte) *Source {
+	other := &Source{Object: s.Object, Namespace: s.Namespace}
+	addKeys(other, text, false)
+	addKeys(other, binary, s.Kind == refs.ConfigMap)
+	return other
+}
+
 func describe(object metav1.Object, seen time.Time) *Source {
 	s := &Source{
 		Object: refs.Object{Name: object.GetName()}, Namespace: object.GetNamespace(),
 		Labels: object.GetLabels(), Created: object.GetCreationTimestamp().Time, Seen: seen,
+		Controlled: metav1.GetControllerOfNoCopy(object) != nil,
 	}
 	s.Version, _ = strconv.ParseUint(object.GetResourceVersion(), 10, 64)
 	for name, value := range object.GetAnnotations() {
@@ -127,7 +139,7 @@ func Same(a, b *Source) bool {
 		return a == b
 	}
 	return slices.Equal(a.Keys, b.Keys) && maps.Equal(a.Labels, b.Labels) && slices.Equal(a.TrueAnnotations, b.TrueAnnotations) &&
-		a.Immutable == b.Immutable && a.Unusable == b.Unusable && slices.Equal(a.AccessModes, b.AccessModes)
+		a.Immutable == b.Immutable && a.Controlled == b.Controlled && a.Unusable == b.Unusable && slices.Equal(a.AccessModes, b.AccessModes)
 }
 
 // Shareable reports whether a claim can serve pods on several nodes at once.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/health"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 )
@@ -27,6 +28,10 @@ func (p *Plan) passGates(h *history, u *usage) {
 	p.ID = p.ledger.propose(planned, rules.set.Annotations[v1alpha1.ApproveAnnotation])
 	plannedSince := p.ledger.markPlanned(planned, world.Now)
 	approval, unhealthy := p.approvalGate(rules, p.unreplaced(h, u)), healthGate(rules, world)
+	forced, _ := gate.InstantOf(rules.set.Annotations, v1alpha1.NowAnnotation) // The PruneSet's status tells of an error.
+	if p.waitUntil(forced.Time, world.Now) {
+		forced = gate.Instant{}
+	}
 
 	for _, v := range p.Verdicts {
 		if !v.Planned {
@@ -38,6 +43,9 @@ func (p *Plan) passGates(h *history, u *usage) {
 			v.Outcome = outcome.Noted.Because(v1alpha1.ReasonSuspended, "will be deleted once spec.suspend is off")
 		case rules.spec.DryRun:
 			v.Outcome = outcome.Noted.Because(v1alpha1.ReasonDryRun, "would be deleted")
+		case world.Freeze != nil && !forced.Covers(plannedSince[v.instanceID()]):
+			v.Outcome = world.Freeze.Hold("be deleted")
+			p.waitUntil(world.Freeze.Until, world.Now)
 		case approval.Reason != "" && !p.ledger.Approved.Objects.has(v.instanceID()):
 			v.Outcome = approval
 		case unhealthy.Reason != "":

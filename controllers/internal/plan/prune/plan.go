@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/health"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 )
@@ -36,7 +37,9 @@ type World struct {
 	Unhealthy map[types.UID]*health.Problem
 	// Namespace holds the labels of the namespace itself.
 	Namespace labels.Set
-	Now       time.Time
+	// Freeze is the one in force, or nil.
+	Freeze *gate.Freeze
+	Now    time.Time
 }
 
 // Verdict is where one object that is not current stands.

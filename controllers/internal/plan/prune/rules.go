@@ -22,7 +22,7 @@ const (
 
 // Rules are a PruneSet, parsed.
 type Rules struct {
-	// Selector matches the objects of every version, backups aside, and Stale those that are not current.
+	// Selector matches the objects of every version, backups and history aside, and Stale those that are not current.
 	Selector, Stale       labels.Selector
 	VersionLabel, Version string
 
@@ -46,8 +46,10 @@ func NewRules(set *v1alpha1.PruneSet, systemNamespace string) (*Rules, error) {
 	if err != nil {
 		return nil, fmt.Errorf("spec.versionLabel and spec.version: %w", err)
 	}
-	noBackup, _ := labels.NewRequirement(v1alpha1.BackupLabel, selection.DoesNotExist, nil) // The label is a valid one.
-	r.Selector, r.Stale = r.Selector.DeepCopySelector().Add(*noBackup), r.Selector.Add(*notCurrent)
+	// The labels are valid ones.
+	noBackup, _ := labels.NewRequirement(v1alpha1.BackupLabel, selection.DoesNotExist, nil)
+	noHistory, _ := labels.NewRequirement(v1alpha1.HistoryLabel, selection.DoesNotExist, nil)
+	r.Selector, r.Stale = r.Selector.DeepCopySelector().Add(*noBackup, *noHistory), r.Selector.Add(*notCurrent)
 	return r, nil
 }
 

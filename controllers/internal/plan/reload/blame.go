@@ -49,6 +49,22 @@ func (e *evaluation) changeIDs(inputs []string) (ids, withLocal []string) {
 	return ids, append(withLocal, ids...)
 }
 
+// valuesOf identifies the present values of some inputs for canaries, key by key. A canary that reads one key proves
+// nothing about another. The IDs are never stored, so they need no key.
+func (e *evaluation) valuesOf(inputs []string) (values []string) {
+	if e.Limits.Canary == 0 {
+		return nil
+	}
+	for _, name := range inputs {
+		in := e.inputIn(e.Workload.Namespace, name)
+		values = append(values, e.changeID(in)) // It also stands for the keys that are absent.
+		for _, key := range in.keys() {
+			values = append(values, in.String()+"/"+key.Name+"/"+string(key.Sum[:]))
+		}
+	}
+	return union(values, nil)
+}
+
 // groupOf is the same for all workloads that draw on the same data, through whichever keys.
 func (e *evaluation) groupOf(inputs []string) string {
 	var group strings.Builder
@@ -61,7 +77,12 @@ func (e *evaluation) groupOf(inputs []string) string {
 // blame has the step name the changes that a rollout has failed on.
 func (e *evaluation) blame(r *Rollout) {
 	for _, name := range r.broken(e.dueInputs()) {
-		e.step.Failed = append(e.step.Failed, r.Blame(e.Workload, e.changeID(e.inputIn(e.Workload.Namespace, name)), name))
+		in := e.inputIn(e.Workload.Namespace, name)
+		failed := r.Blame(e.Workload, e.changeID(in), name)
+		if e.unfitForRollback(r) == "" {
+			failed.Value = r.Values[in.String()]
+		}
+		e.step.Failed = append(e.step.Failed, failed)
 	}
 }
 

@@ -31,7 +31,8 @@ type divergence struct {
 // compare puts the digest of what the pods have of each input in the new record, and collects the changes that are due.
 func (e *evaluation) compare() {
 	e.record.Digests, e.record.spelledOut = map[string]string{}, nil
-	for _, in := range e.inputs(e.Workload, e.base) {
+	e.all = e.inputs(e.Workload, e.base)
+	for _, in := range e.all {
 		current := e.digest(e.Workload, in)
 		inPods := e.digestInPods(in, current)
 		if _, onRecord := e.base.Digests[in.name()]; !onRecord && inPods == current {

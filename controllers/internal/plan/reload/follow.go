@@ -41,6 +41,9 @@ func (e *evaluation) follow() {
 	if e.blame(&r); e.step.HoldsSlot {
 		e.step.Group = e.groupOf(r.Inputs)
 	}
+	due := e.dueInputs()
+	current := slices.DeleteFunc(slices.Clone(r.Inputs), func(name string) bool { return slices.Contains(due, name) })
+	e.step.Credit(&r.Progress, e.valuesOf(current))
 }
 
 // wentBack handles a pod template that is again one of those that the rollout replaces. It reports whether that has

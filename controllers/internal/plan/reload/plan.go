@@ -6,6 +6,7 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
@@ -20,6 +21,8 @@ type Planner struct {
 	*Rules
 	Key     DigestKey
 	Catalog config.Catalog
+	// Histories may be nil unless the policy keeps history.
+	Histories Histories
 }
 
 // evaluation is one planning of one workload.
@@ -38,11 +41,17 @@ type evaluation struct {
 	due    []change
 	// delivered are changed inputs that need no restart of ours.
 	delivered []string
+	// all are the inputs that count.
+	all []input
 	// trusted are the inputs that have just come on record, with the pods taken to have their present values.
 	trusted []input
 	// again means that the recorded rollout must be begun anew.
 	again bool
-	step  rollout.Step
+	// doubted are the inputs that someone has forced a restart for, since the pods may lack them.
+	doubted []string
+	// skipAt is the time of an upkeep.dev/skip that is still to come.
+	skipAt time.Time
+	step   rollout.Step
 }
 
 // Plan compares what a workload's pods started with to what they would start with now.
@@ -62,8 +71,13 @@ func (p *Planner) Plan(view rollout.View, memo *Memo) rollout.Step {
 	e.compare()
 	e.noteDoubt()
 	e.dropDelivered()
+	unreadable := e.skip()
 	e.follow()
+	e.forceDoubt()
 	e.decide()
+	e.tellOfHistory()
+	e.step.Recheck(e.skipAt)
+	e.step.Outcome = gate.Remark(e.step.Outcome, unreadable)
 	e.keepRecord()
 	if memo.diverged = e.divergences(); len(e.due) == 0 {
 		memo.inSyncAt, memo.availableThen = view.Now, view.Workload.Available
@@ -91,7 +105,8 @@ func (e *evaluation) evicts() bool {
 func (e *evaluation) decide() {
 	w := e.Workload
 	lacking := config.Lacking(e.Catalog, w.Namespace, w.Uses)
-	if len(lacking) > 0 || len(e.due) == 0 && !e.again {
+	due := len(e.due) > 0 || e.again || len(e.doubted) > 0
+	if len(lacking) > 0 || !due {
 		e.memo.pending = ""
 	}
 	rebaselined := time.Unix(e.record.Rebaselined, 0).Add(rebaselineShown)
@@ -102,7 +117,7 @@ func (e *evaluation) decide() {
 			e.step.Outcome = outcome.Reconciling.Becausef(v1alpha1.ReasonSourceMissing,
 				"%s, so new pods could not start; restarts are held until it is there", outcome.Enumerate(lacking))
 		}
-	case len(e.due) > 0 || e.again:
+	case due:
 		e.schedule()
 	case e.step.Reason != "":
 	case e.Now.Before(rebaselined):

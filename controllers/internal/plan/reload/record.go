@@ -43,9 +43,21 @@ type Record struct {
 	Rebaselined int64 `json:"rebaselined,omitempty"`
 	// Doubt is set if sources had been written after the pods started, when they were first put on record.
 	Doubt *Doubt `json:"doubt,omitempty"`
+	// Forced and Skipped are the last upkeep.dev/now and upkeep.dev/skip that took effect, in Unix milliseconds. Each does once.
+	Forced  int64 `json:"forced,omitempty"`
+	Skipped int64 `json:"skipped,omitempty"`
+	// Log has the latest restarts, newest first, under a policy that keeps history.
+	Log []Restart `json:"log,omitempty"`
 
 	// spelledOut are the inputs to keep out of a summary, since their digests could not be made again from the sources.
 	spelledOut []string
+}
+
+// Restart is one entry of Record.Log.
+type Restart struct {
+	// At is in Unix seconds.
+	At    int64  `json:"at"`
+	Cause string `json:"cause"`
 }
 
 // Rollout is the latest restart.
@@ -61,6 +73,9 @@ type Rollout struct {
 	Abandoned bool `json:"abandoned,omitempty"`
 	// Overwritten means that the whole workload was replaced, the record included, which no rollback by a person does.
 	Overwritten bool `json:"overwritten,omitempty"`
+	// Values has, under a policy that rolls back, the ID of all that each source held. Frame is the rest of the pod template.
+	Values map[string]string `json:"values,omitempty"`
+	Frame  string            `json:"frame,omitempty"`
 }
 
 // parseRecord returns nil for a record that cannot be compared with digests made with this key.
@@ -85,6 +100,15 @@ func recordOn(w *workload.Workload) (record *Record) {
 // RestartOn returns the latest restart that a workload has on record, or nil.
 func RestartOn(w *workload.Workload) *rollout.Progress {
 	return cmp.Or(recordOn(w), &Record{}).Rollout.progress()
+}
+
+// RestartsOn returns a workload's log of restarts, or else the latest that it has on record.
+func RestartsOn(w *workload.Workload) []Restart {
+	record := cmp.Or(recordOn(w), &Record{})
+	if r := record.Rollout; len(record.Log) == 0 && r != nil {
+		return []Restart{{At: r.Started, Cause: changeOf(r.Inputs)}}
+	}
+	return record.Log
 }
 
 // String is the annotation's value.

@@ -1,13 +1,18 @@
 package reload_test
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 )
 
 // These are version 1 as it was released. Every later release must take them as they are.
@@ -89,4 +94,22 @@ func TestACompletedRestartAndADoubtAreRecorded(t *testing.T) {
 	w.now = w.now.Add(time.Minute)
 	w.set("a", "two")
 	w.Expect(w.plan(web)).To(And(HaveField("Reason", "PossiblyStale"), HaveField("Write.Record", goldenDoubt)))
+}
+
+// A history's IDs are stored, and so are the fields by which a record steers and bakes.
+func TestTheFieldsOfRollbackAndSteeringAreAsReleased(t *testing.T) {
+	g := NewWithT(t)
+	source := config.Of(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}, Data: map[string]string{"a": "one"}}, time.Time{})
+	g.Expect(reload.DigestKey("key").ValueID(source)).To(Equal("JOkscoOTdHVe_HLf"))
+
+	const golden = `{"doubt":{"sources":["ConfigMap/web"],"written":1,"skipped":true},"forced":2,"skipped":3,"log":[{"at":4,"cause":"a change"}],
+	  "rollout":{"started":5,"late":true,"bakingSince":6,"proved":true,"urgent":true,"values":{"ConfigMap/web":"id"},"frame":"frame"}}`
+	var record reload.Record
+	g.Expect(json.Unmarshal([]byte(golden), &record)).To(Succeed())
+	g.Expect(record).To(And(
+		HaveField("Doubt.Skipped", true), HaveField("Forced", int64(2)), HaveField("Skipped", int64(3)),
+		HaveField("Log", []reload.Restart{{At: 4, Cause: "a change"}}), HaveField("Rollout.Late", true), HaveField("Rollout.BakingSince", int64(6)),
+		HaveField("Rollout.Proved", true), HaveField("Rollout.Urgent", true), HaveField("Rollout.Frame", "frame"),
+		HaveField("Rollout.Values", map[string]string{"ConfigMap/web": "id"}),
+	))
 }

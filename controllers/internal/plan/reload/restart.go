@@ -22,7 +22,7 @@ var flapping = rollout.RateLimit{Burst: 10, Within: 5 * time.Minute, First: 15 *
 
 // schedule starts the restart that is due, or says what it waits for.
 func (e *evaluation) schedule() {
-	inputs := e.dueInputs()
+	inputs := union(e.dueInputs(), e.doubted)
 	if e.again {
 		inputs = union(inputs, e.record.Rollout.Inputs)
 	}
@@ -34,8 +34,15 @@ func (e *evaluation) schedule() {
 
 	quiet, calm := e.debounce(), flapping.NotBefore(e.record.Restarts)
 	open, until := e.Windows.At(e.Now)
-	switch {
-	case e.Now.Before(quiet):
+	demand := rollout.Demand{Forced: e.forced(), Undoes: e.undoes()}
+	if demand.Urgent() {
+		open, until, calm = true, time.Time{}, time.Time{}
+	}
+	switch knownBad := e.knownBad(describe(inputs)); {
+	case knownBad.Reason != "" && demand.Forced.IsZero():
+		e.step.Outcome = knownBad
+		return
+	case e.Now.Before(quiet) && demand.Forced.IsZero():
 		e.step.Outcome = outcome.Reconciling.Because(v1alpha1.ReasonDebouncing, "waiting for quiet after "+what)
 		until = quiet
 	case e.Workload.Running:
@@ -59,11 +66,9 @@ func (e *evaluation) schedule() {
 		until = calm
 	default:
 		e.step.Outcome = outcome.Reconciling.Because(v1alpha1.ReasonRolling, "about to restart for "+what)
-		e.step.Start = e.start(inputs, what)
+		e.step.Start = e.start(inputs, what, demand)
 	}
-	if !until.IsZero() {
-		e.step.Recheck(until)
-	}
+	e.step.Recheck(until)
 }
 
 // deadlock says why a new pod would wait for ever for a claim that the old one holds, or is empty.
@@ -109,7 +114,7 @@ func (e *evaluation) debounce() time.Time {
 }
 
 // start is the one write that begins the restart and records it.
-func (e *evaluation) start(inputs []string, what string) *rollout.Start {
+func (e *evaluation) start(inputs []string, what string, demand rollout.Demand) *rollout.Start {
 	w := e.Workload
 	record := e.record
 	record.Digests, record.Rebaselined, record.Doubt = maps.Clone(record.Digests), 0, nil
@@ -120,25 +125,30 @@ func (e *evaluation) start(inputs []string, what string) *rollout.Start {
 		}
 	}
 	record.Restarts, e.memo.restartDigests = flapping.Count(record.Restarts, e.Now), record.Digests
+	record.Forced = max(record.Forced, demand.Forced.UnixMilli())
 	if e.Strategy == Trigger {
-		return e.trigger(record, what)
+		return e.trigger(record, what, demand)
 	}
+	edits := e.describeEdits()
+	record.Log = e.logged(what + edits)
 
 	var replaces []string
 	stamps := !e.evicts() && e.Strategy == Template
 	if stamps {
 		replaces = union(w.Lingering, []string{w.Template})
 	}
-	record.Rollout = e.begin(e.dueInputs(), e.evicts(), replaces)
-	if record.Rollout != nil && stamps && w.Custom() {
-		record.Rollout.Stale = rollout.CohortOf(e.Pods().Items)
+	record.Rollout = e.begin(union(e.dueInputs(), e.doubted), e.evicts(), replaces)
+	if r := record.Rollout; r != nil {
+		if stamps && w.Custom() {
+			r.Stale = rollout.CohortOf(e.Pods().Items)
+		}
+		r.Urgent = r.Evict && demand.Urgent()
+		e.allowRollback(r)
 	}
 
-	_, changes := e.changeIDs(inputs)
-	start := &rollout.Start{
-		Write:  rollout.Write{Edit: e.edit(record, !e.evicts())},
-		Demand: rollout.Demand{Intent: "restart for " + what, Changes: changes, Mends: e.record.Rollout.progress().Failed()},
-	}
+	_, demand.Changes = e.changeIDs(inputs)
+	demand.Intent, demand.Values, demand.Mends = "restart for "+what, e.valuesOf(inputs), e.record.Rollout.progress().Failed()
+	start := &rollout.Start{Write: rollout.Write{Edit: e.edit(record, !e.evicts())}, Demand: demand}
 	switch {
 	case stamps:
 		start.Stamp = e.Now.UTC().Format(time.RFC3339Nano)
@@ -147,7 +157,7 @@ func (e *evaluation) start(inputs []string, what string) *rollout.Start {
 	}
 	if r := record.Rollout; r == nil || !r.Manual {
 		start.NeedsSlot = r != nil && r.Paced
-		start.Event = &rollout.Event{Reason: v1alpha1.ReasonRestarted, Note: "restarted for " + what, Detail: e.describeEdits()}
+		start.Event = &rollout.Event{Reason: v1alpha1.ReasonRestarted, Note: "restarted for " + what, Detail: edits}
 	}
 	return start
 }
@@ -181,8 +191,9 @@ func (e *evaluation) describeEdits() string {
 }
 
 // trigger records the change, and has the writer act on it. A suspended CronJob gets the record alone.
-func (e *evaluation) trigger(record Record, what string) *rollout.Start {
-	start := &rollout.Start{Write: rollout.Write{Edit: e.edit(record, false)}, Demand: rollout.Demand{Intent: "act on " + what}}
+func (e *evaluation) trigger(record Record, what string, demand rollout.Demand) *rollout.Start {
+	demand.Intent = "act on " + what
+	start := &rollout.Start{Write: rollout.Write{Edit: e.edit(record, false)}, Demand: demand}
 	if !e.Workload.Suspended {
 		// The same for each try at one change, and never for two.
 		id := sha256.Sum256([]byte(e.Workload.Annotations[v1alpha1.ReloadRecordAnnotation] + workload.Hash(record.Digests)))

@@ -3,6 +3,7 @@
 package reload
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -35,6 +36,29 @@ type Rules struct {
 	Windows            Windows
 	Strategy           Strategy
 	Limits             rollout.Limits
+	// History has a Limit of zero if none is kept.
+	History v1alpha1.History
+}
+
+const defaultHistoryLimit = 5
+
+// Keeps reports whether the policy keeps the history of a kind of source.
+func (r *Rules) Keeps(kind refs.Kind) bool {
+	return r.History.Limit > 0 && (kind == refs.ConfigMap || kind == refs.Secret && r.History.Secrets)
+}
+
+// RollsBack reports whether a failure has a source's last good data written back.
+func (r *Rules) RollsBack() bool { return r.Limits.OnFailure == v1alpha1.FailureRollback }
+
+// HistoryOf returns a policy's spec.history with its defaults, or the zero value if it keeps none.
+func HistoryOf(spec *v1alpha1.ReloadPolicySpec) (history v1alpha1.History) {
+	if spec.History != nil {
+		history = *spec.History
+	}
+	if spec.History != nil || spec.Rollout.OnFailure == v1alpha1.FailureRollback {
+		history.Limit = cmp.Or(history.Limit, defaultHistoryLimit)
+	}
+	return history
 }
 
 // Strategy is how pods are replaced.
@@ -78,12 +102,17 @@ func (s *Sources) selects(src *config.Source) bool {
 
 // Compile checks what the CRD's schema cannot, and names the field that is wrong.
 func Compile(kind string, policy metav1.Object, spec *v1alpha1.ReloadPolicySpec) (*Rules, error) {
+	history := HistoryOf(spec)
+	if spec.DryRun {
+		history = v1alpha1.History{} // It stores no value, and rolls nothing back.
+	}
 	rules := &Rules{
 		Policy:              kind + "/" + policy.GetName(),
 		Since:               policy.GetCreationTimestamp().Time,
 		OnlyRestartRequired: spec.When == v1alpha1.WhenRestartRequired,
 		Debounce:            spec.Debounce.Or(DefaultDebounce),
 		Limits:              rollout.LimitsOf(spec.Rollout.Pacing, spec.Rollout.OnFailure),
+		History:             history,
 	}
 	rules.MaxDelay = 10 * rules.Debounce
 	if spec.Strategy == v1alpha1.StrategyEvict {

@@ -21,6 +21,8 @@ type Doubt struct {
 	Sources []string `json:"sources"`
 	// Written is the time of the last such write, in Unix seconds. The doubt ends with the last pod that is no younger.
 	Written int64 `json:"written"`
+	// Skipped means that someone dropped the restart for them, and Written is when.
+	Skipped bool `json:"skipped,omitempty"`
 }
 
 // settled is the outcome for a workload that has no restart due or under way.
@@ -54,7 +56,10 @@ func (e *evaluation) noteDoubt() {
 	if len(e.trusted) == 0 || e.assumption == podsAreAsRecorded && e.base.Uses != e.record.Uses {
 		return
 	}
-	e.record.Doubt = doubtAbout(e.trusted, e.WatchedPods().Items, e.record.Doubt)
+	if doubt := doubtAbout(e.trusted, e.WatchedPods().Items, e.record.Doubt); doubt != e.record.Doubt {
+		// An upkeep.dev/now that is there already was about something else.
+		e.record.Doubt, e.record.Forced = doubt, max(e.record.Forced, e.Forced.UnixMilli())
+	}
 }
 
 func doubtAbout(inputs []input, pods []workload.Pod, doubt *Doubt) *Doubt {
@@ -77,11 +82,16 @@ func (d *Doubt) remains(pods []workload.Pod) bool {
 	return slices.ContainsFunc(pods, func(pod workload.Pod) bool { return running(pod) && pod.FirstStart.Unix() <= d.Written })
 }
 
-// Outcome is PossiblyStale.
+// Outcome is PossiblyStale, or Skipped.
 func (d *Doubt) Outcome() outcome.Outcome {
+	if d.Skipped {
+		return outcome.Noted.Becausef(v1alpha1.ReasonSkipped,
+			"its restart for the change of %s was skipped, so some pods have old values; kubectl upkeep now restarts them",
+			outcome.Enumerate(d.Sources))
+	}
 	return outcome.Noted.Becausef(v1alpha1.ReasonPossiblyStale,
 		"%s was written at %s, after some of its pods had started and before Upkeep followed it, "+
-			"so they may have old values; to be sure, run kubectl rollout restart",
+			"so they may have old values; to be sure, run kubectl upkeep now, or kubectl rollout restart",
 		outcome.Enumerate(d.Sources), time.Unix(d.Written, 0).UTC().Format(time.RFC3339))
 }
 

@@ -27,6 +27,8 @@ func (r *Record) summarized() *Record {
 	if r.Rollout != nil {
 		short.Rollout = new(*r.Rollout)
 		short.Rollout.Inputs, short.Rollout.Suspects = wholeSources(r.Rollout.Inputs), wholeSources(r.Rollout.Suspects)
+		short.Rollout.Values = maps.Clone(r.Rollout.Values)
+		maps.DeleteFunc(short.Rollout.Values, func(source, _ string) bool { return !slices.Contains(describe(short.Rollout.Inputs), source) })
 	}
 	return &short
 }

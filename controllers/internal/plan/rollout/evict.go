@@ -24,12 +24,15 @@ func (f *follower) evictions() {
 	case done && c.spared > 0:
 		f.partitioned(c.spared)
 	case done:
-		f.complete()
+		f.bake()
 	case len(c.stale) > 0 && w.Mode == workload.OnDelete && (f.Rollout.Manual || !f.limits.EvictOnDelete) && !w.Paused:
 		f.park(outcome.Stalled.Becausef(v1alpha1.ReasonOnDelete,
 			"its update strategy is OnDelete, and %d pods, such as %s, do not have %s; delete them, or set rollout.onDelete: Evict",
 			len(c.stale), c.stale[0].Name, f.what))
 		f.Again = f.limits.EvictOnDelete
+	case len(c.stale) > 0 && f.Freeze != nil && !f.Rollout.Urgent && f.Forced.Unix() < f.Rollout.Started && f.Rollout.Failure == "":
+		f.park(f.Freeze.Hold("go on evicting pods for " + f.what))
+		f.Recheck(f.Freeze.Until)
 	default:
 		if recorded && !w.Paused {
 			f.Remove = f.nextRemoval(c)

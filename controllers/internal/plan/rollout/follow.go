@@ -19,6 +19,15 @@ type Result struct {
 	Again bool
 }
 
+// Credit says what the rollout means for other workloads that wait for the same values.
+func (s *Step) Credit(progress *Progress, values []string) {
+	if s.HoldsSlot {
+		s.Tries = values
+	} else if progress != nil && progress.Proved {
+		s.Proves = values
+	}
+}
+
 // FailureEvent tells of a rollout that has failed, unless the stored one, which may be nil, says so already.
 func FailureEvent(stored, progress *Progress, step Step) *Event {
 	if !progress.Failed() || stored.Failed() || step.Reason != v1alpha1.ReasonRolloutFailed {
@@ -42,6 +51,7 @@ func Follow(progress *Progress, what string, view View, limits Limits, timer *Ti
 		f.failed() // A workload that wants no pods has shown nothing about the change.
 	case w.Idle():
 		f.complete()
+	case f.spoiler(view.WatchedPods().Items) != nil && f.spoiled(view.Pods().Items):
 	case progress.Evict:
 		f.evictions()
 	default:
@@ -70,7 +80,7 @@ func (f *follower) template() {
 	c := counts{desired: w.Desired, updated: w.Updated, old: w.Total - w.Updated, serving: serving}
 	switch kept := f.keptPods(done); {
 	case done && len(kept) == 0:
-		f.complete()
+		f.bake()
 		return
 	case done && !w.Uncounted:
 		f.park(outcome.Stalled.Becausef(v1alpha1.ReasonNotRestarted,
@@ -116,14 +126,14 @@ func (f *follower) keptPods(done bool) []workload.Pod {
 	return kept(f.Pods())
 }
 
-// complete ends the rollout. One that can fail stays on record, in case it fails late.
+// complete ends the rollout. One that can fail stays on record, in case it fails late, or was a canary.
 func (f *follower) complete() {
 	p := f.Rollout
 	f.timer.Restart()
-	if f.Result = (Result{}); p.Paced && f.limits.MaxRestarts > 0 {
+	if f.Result = (Result{}); p.Paced && (f.limits.MaxRestarts > 0 || f.limits.Canary > 0) {
 		f.Rollout = &Progress{
 			Started: p.Started, Paced: true, Available: p.Available, Down: p.Down, Evict: p.Evict, Stale: p.Stale,
-			Completed: f.Now.Unix(), CompletedOn: f.Workload.Template,
+			Completed: f.Now.Unix(), CompletedOn: f.Workload.Template, Proved: f.limits.Canary > 0 && !f.Workload.Idle(),
 		}
 	}
 }
@@ -142,7 +152,8 @@ func (f *follower) afterwards() {
 		return // No more pods are down than were before the change.
 	}
 	if f.failForCrashes(crashed) {
-		f.Rollout.Completed, f.Rollout.CompletedOn = 0, ""
+		f.Rollout.Completed, f.Rollout.CompletedOn, f.Rollout.Proved = 0, "", false
+		f.Rollout.Late = f.limits.OnFailure == v1alpha1.FailureRollback
 		f.failed()
 		return
 	}
@@ -153,7 +164,7 @@ func (f *follower) afterwards() {
 
 // park reports a rollout that its owner holds. Its time does not run.
 func (f *follower) park(why outcome.Outcome) {
-	f.Outcome = why
+	f.Outcome, f.Rollout.BakingSince = why, 0
 	f.timer.Restart()
 }
 

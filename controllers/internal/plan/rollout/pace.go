@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
@@ -17,17 +18,26 @@ type Candidate struct {
 	// HoldsSlot and Group are as in Step.
 	HoldsSlot bool
 	Group     string
+	// Tries are the values that it is a canary for, as in Step.
+	Tries []string
 	// Demand is nil unless a rollout waits to start.
 	Demand *Demand
 	// Wait is set by Pace if that rollout may not start yet.
 	Wait *outcome.Outcome
 }
 
-// Halts has, by the ID of each change that has failed, the workload that it failed on.
-type Halts map[string]outcome.Ref
+// Halts has, by the ID of each change that has failed, the workload that it failed on and when.
+type Halts map[string]Halt
+
+// Halt is one failure.
+type Halt struct {
+	Workload outcome.Ref
+	Since    time.Time
+}
 
 // Pace decides which starts may go now, and returns them in order. The others get a Wait. It keeps no state.
-func Pace(candidates []*Candidate, halts Halts, limits Limits) []*Candidate {
+// proved counts, for each value, the workloads that have finished with it.
+func Pace(candidates []*Candidate, halts Halts, proved map[string]int, limits Limits) []*Candidate {
 	var waiting []*Candidate
 	taken, inFlight := 0, map[string]int{}
 	for _, c := range candidates {
@@ -43,6 +53,9 @@ func Pace(candidates []*Candidate, halts Halts, limits Limits) []*Candidate {
 		halts = nil
 	}
 	waiting = slices.DeleteFunc(AllotClaims(waiting), halts.hold)
+	if limits.Canary > 0 {
+		waiting = holdForCanaries(candidates, waiting, proved, limits.Canary)
+	}
 
 	// A free slot goes to the group that has the fewest in flight, counting those that go before in this round.
 	turn := make(map[*Candidate]int, len(waiting))
@@ -89,19 +102,20 @@ func inOrder(a, b *Candidate) int {
 }
 
 func urgency(c *Candidate) int {
-	if c.Demand != nil && c.Demand.Mends {
+	if c.Demand != nil && (c.Demand.Mends || c.Demand.Undoes) {
 		return 1
 	}
 	return 0
 }
 
 // hold gives a candidate a Wait if it is halted, and reports whether it is. A workload that has failed itself never
-// is: a new change can only help it, and a second try shows whether the failure was the change's.
+// is: a new change can only help it, and a second try shows whether the failure was the change's. Nor is one that
+// someone has forced since the failure.
 func (h Halts) hold(c *Candidate) bool {
 	for _, change := range c.Demand.Changes {
-		if failed, halted := h[change]; halted && !c.Demand.Mends && failed != c.Ref {
+		if failed, halted := h[change]; halted && !c.Demand.Mends && failed.Workload != c.Ref && !c.Demand.Forced.Covers(failed.Since) {
 			c.Wait = new(outcome.Held.Because(v1alpha1.ReasonHalted, "will not "+c.Demand.Intent+" while that has failed on "+
-				failed.From(c.Ref.Namespace)+"; fix the change or that workload, or set rollout.onFailure: Continue"))
+				failed.Workload.From(c.Ref.Namespace)+"; fix the change or that workload, or go ahead with kubectl upkeep now"))
 			return true
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
@@ -15,16 +16,21 @@ import (
 func TestPace(t *testing.T) {
 	type steps = map[string]rollout.Candidate
 	wants := func(change string) rollout.Candidate {
-		return rollout.Candidate{Demand: &rollout.Demand{NeedsSlot: true, Changes: []string{change}}}
+		return rollout.Candidate{Demand: &rollout.Demand{NeedsSlot: true, Changes: []string{change}, Values: []string{change}}}
 	}
 	mounts := func(claim string) rollout.Candidate {
 		return rollout.Candidate{Demand: &rollout.Demand{ExclusiveClaims: []refs.Object{{Kind: refs.Claim, Name: claim}}}}
 	}
-	rolling, halts := rollout.Candidate{HoldsSlot: true}, rollout.Halts{"bad": {Name: "failed"}}
+	rolling, halts := rollout.Candidate{HoldsSlot: true}, rollout.Halts{"bad": {Workload: outcome.Ref{Name: "failed"}, Since: time.Unix(1e9, 5e8)}}
 	in := func(group string, c rollout.Candidate) rollout.Candidate {
 		c.Group = group
 		return c
 	}
+	forced := func(at time.Time, c rollout.Candidate) rollout.Candidate {
+		c.Demand.Forced = gate.Instant{Time: at}
+		return c
+	}
+	canary, podless := rollout.Limits{Canary: 1}, rollout.Candidate{Demand: &rollout.Demand{Values: []string{"x"}}}
 	for name, test := range map[string]struct {
 		limits rollout.Limits
 		steps  steps
@@ -57,6 +63,24 @@ func TestPace(t *testing.T) {
 			steps{"a": in("big", rolling), "b": in("big", wants("x")), "c": in("big", wants("x")), "y": in("small", wants("y")), "z": in("small", wants("y"))},
 			[]string{"y", "b", "z"}, map[string]string{"c": "WaitingForSlot"},
 		},
+		"each value has its canary": {
+			canary, steps{"a": wants("x"), "b": wants("x"), "c": wants("y")}, []string{"a", "c"}, map[string]string{"b": "WaitingForCanary"},
+		},
+		"that is waited for": {
+			canary, steps{"a": wants("x"), "b": {HoldsSlot: true, Tries: []string{"x"}}}, nil, map[string]string{"a": "WaitingForCanary"},
+		},
+		"until it has finished": {canary, steps{"a": wants("proved"), "b": wants("proved")}, []string{"a", "b"}, nil},
+		"one of two has finished": {
+			rollout.Limits{Canary: 2}, steps{"a": wants("proved"), "b": wants("proved")}, []string{"a"}, map[string]string{"b": "WaitingForCanary"},
+		},
+		"one with no pods is no canary": {canary, steps{"a": podless, "b": wants("x")}, []string{"b"}, map[string]string{"a": "WaitingForCanary"}},
+		"and does not wait for none":    {canary, steps{"a": podless, "b": podless}, []string{"a", "b"}, nil},
+		"now passes canaries and an earlier halt, but not a later one or slots": {
+			rollout.Limits{Canary: 1, MaxConcurrent: 2},
+			steps{"a": forced(time.Unix(1e9, 1), wants("bad")), "b": forced(time.Unix(1e9, 0), wants("bad")),
+				"c": forced(time.Unix(2e9, 0), wants("bad")), "d": forced(time.Unix(2e9, 0), wants("bad"))},
+			[]string{"b", "c"}, map[string]string{"a": "Halted", "d": "WaitingForSlot"},
+		},
 		"a fix goes first": {
 			rollout.Limits{MaxConcurrent: 1}, steps{"first": wants("x"), "z": {Demand: &rollout.Demand{NeedsSlot: true, Mends: true}}},
 			[]string{"z"}, map[string]string{"first": "WaitingForSlot"},
@@ -73,7 +97,7 @@ func TestPace(t *testing.T) {
 				candidates = append(candidates, &c)
 			}
 			var started []string
-			for _, c := range rollout.Pace(candidates, halts, test.limits) {
+			for _, c := range rollout.Pace(candidates, halts, map[string]int{"proved": 1}, test.limits) {
 				started = append(started, c.Ref.Name)
 			}
 			g.Expect(started).To(Equal(test.start))

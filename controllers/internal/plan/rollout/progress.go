@@ -41,10 +41,18 @@ type Progress struct {
 	// Completed is when the rollout did, in Unix seconds, and CompletedOn identifies the pod template at that time.
 	Completed   int64  `json:"completed,omitempty"`
 	CompletedOn string `json:"completedOn,omitempty"`
+	// Late means that the rollout had completed before it failed, and so is not to be rolled back.
+	Late bool `json:"late,omitempty"`
+	// BakingSince is since when, in Unix milliseconds, all pods have been replaced and enough have been available.
+	BakingSince int64 `json:"bakingSince,omitempty"`
+	// Proved means that the rollout completed with pods, and counts as a canary's.
+	Proved bool `json:"proved,omitempty"`
 
 	// Evict means that no controller replaces the pods. Manual means that Upkeep may not evict them either.
 	Evict  bool `json:"evict,omitempty"`
 	Manual bool `json:"manual,omitempty"`
+	// Urgent means that the evictions go on through a freeze.
+	Urgent bool `json:"urgent,omitempty"`
 	// Stale are the pods that have to go, except those in Spared. For an eviction, it is nil until the pods have been
 	// read. Otherwise it is set only for a custom kind, whose controller may update a pod without replacing it.
 	Stale  *Cohort `json:"stale,omitempty"`

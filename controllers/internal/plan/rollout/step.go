@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
@@ -21,7 +22,10 @@ type Limits struct {
 	MaxConcurrent int
 	Timeout       time.Duration
 	// MaxRestarts is zero if restarts never make a rollout fail.
-	MaxRestarts   int32
+	MaxRestarts int32
+	// Canary is how many workloads go first, and Bake how long each has to stay well after its rollout.
+	Canary        int
+	Bake          time.Duration
 	OnFailure     v1alpha1.FailureAction
 	EvictOnDelete bool
 }
@@ -35,6 +39,8 @@ func LimitsOf(pacing v1alpha1.Pacing, onFailure v1alpha1.FailureAction) Limits {
 		MaxConcurrent: int(ptr.Deref(pacing.MaxConcurrent, 5)),
 		Timeout:       pacing.Timeout.Or(10 * time.Minute),
 		MaxRestarts:   ptr.Deref(pacing.MaxRestarts, DefaultMaxRestarts),
+		Canary:        int(pacing.Canary),
+		Bake:          pacing.Bake.Or(0),
 		OnFailure:     onFailure,
 		EvictOnDelete: pacing.OnDelete == v1alpha1.OnDeleteEvict,
 	}
@@ -51,6 +57,9 @@ type View struct {
 	Pods func() *workload.Pods
 	// Inherited means that the policy covered the workload before this manager started.
 	Inherited bool
+	// Freeze is the one in force, or nil. Forced is the later upkeep.dev/now of the policy and the workload, once that has come.
+	Freeze *gate.Freeze
+	Forced gate.Instant
 }
 
 // Step is a planner's answer for one workload.
@@ -73,6 +82,8 @@ type Step struct {
 	// Failed are the changes that have failed here, and Pending has the IDs of those that it still has to get.
 	Failed  []v1alpha1.FailedChange
 	Pending []string
+	// Tries are the values, as in Demand, that a rollout under way is trying. Proves are those that one has finished with.
+	Tries, Proves []string
 	// OptedOut means that the workload is another policy's concern now.
 	OptedOut bool
 }
@@ -118,8 +129,28 @@ type Demand struct {
 	NeedsSlot bool
 	// Mends means that the rollout follows one that failed, so it goes before others.
 	Mends bool
+	// Values identify each value that the rollout delivers, if there are canaries. Each needs canaries of its own.
+	Values []string
+	// Forced is the upkeep.dev/now that covers the change, or zero. Undoes means that the change is a rollback.
+	Forced gate.Instant
+	Undoes bool
 	// ExclusiveClaims are the ReadWriteOncePod claims that the rollout mounts.
 	ExclusiveClaims []refs.Object
+}
+
+// Urgent reports whether the rollout waits for neither canaries nor freezes.
+func (d *Demand) Urgent() bool { return d.Undoes || !d.Forced.IsZero() }
+
+// Freeze takes the start out of a step, if a freeze holds it. Every restart and every change of volumes passes here.
+func (s *Step) Freeze(freeze *gate.Freeze) {
+	if freeze == nil || s.Start == nil || s.Start.Urgent() {
+		return
+	}
+	if s.Outcome = freeze.Hold(s.Start.Intent); s.Start.Mends {
+		s.State, s.Message = outcome.Stalled, "its last rollout has failed, and it "+s.Message
+	}
+	s.Start = nil
+	s.Recheck(freeze.Until)
 }
 
 // Removal is a pod to evict, or to delete where a disruption budget must not stand in the way.
@@ -149,9 +180,9 @@ func (r *Removal) Event() Event {
 	return Event{Reason: v1alpha1.ReasonPodEvicted, Note: "evicted pod " + r.Pod.Name}
 }
 
-// Recheck brings RecheckAt forward to at.
+// Recheck brings RecheckAt forward to at, unless that is zero.
 func (s *Step) Recheck(at time.Time) {
-	if s.RecheckAt.IsZero() || at.Before(s.RecheckAt) {
+	if !at.IsZero() && (s.RecheckAt.IsZero() || at.Before(s.RecheckAt)) {
 		s.RecheckAt = at
 	}
 }

@@ -20,8 +20,10 @@ const replicaFailureGrace = 30 * time.Second
 // underWay reports a rollout that is not complete. c is nil while its pods cannot be counted.
 func (f *follower) underWay(reason string, c *counts, count string) {
 	w, p, pods := f.Workload, f.Rollout, f.WatchedPods().Items
-	crashed := f.worstCrash(pods)
-	switch {
+	if f.keepsBaking() {
+		return
+	}
+	switch crashed := f.worstCrash(pods); {
 	case p.Failure != "":
 	case (w.Observed || p.Evict) && f.failForCrashes(crashed): // Until then, it is not known which pods are outdated.
 	case w.Observed && w.GaveUp != "" && (w.GaveUpAt.IsZero() || w.GaveUpAt.Unix() > p.Started): // Or it is about an earlier rollout.

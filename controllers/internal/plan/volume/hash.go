@@ -2,6 +2,7 @@ package volume
 
 import (
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -31,6 +32,8 @@ type rolloutV1 struct {
 	OnDelete      v1alpha1.OnDeleteAction `json:"onDelete,omitempty"`
 	OnFailure     v1alpha1.FailureAction  `json:"onFailure,omitempty"`
 	MaxRestarts   *int32                  `json:"maxRestarts,omitempty"`
+	Canary        int32                   `json:"canary,omitempty"`
+	Bake          time.Duration           `json:"bake,omitempty"`
 }
 
 // changeHash identifies a spec's volumes and mounts.
@@ -46,7 +49,9 @@ func specHash(spec *v1alpha1.VolumePatchSpec) string {
 	}
 	return workload.Hash(specV1{
 		Targets: spec.Targets, Volumes: spec.Volumes, Mounts: spec.Mounts, DeletionPolicy: spec.DeletionPolicy,
-		Rollout: rolloutV1{pacing.MaxConcurrent, pacing.Timeout, pacing.OnDelete, pacing.OnFailure, pacing.MaxRestarts},
+		Rollout: rolloutV1{
+			pacing.MaxConcurrent, pacing.Timeout, pacing.OnDelete, pacing.OnFailure, pacing.MaxRestarts, pacing.Canary, pacing.Bake.Or(0),
+		},
 	})
 }
 

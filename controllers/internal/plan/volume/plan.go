@@ -4,6 +4,7 @@ package volume
 
 import (
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -87,6 +88,9 @@ type Memo struct {
 	had     string
 	repairs rollout.Backoff
 	timer   rollout.Timer
+	// dueFor is what the workload has been waiting to get, since dueSince.
+	dueFor   string
+	dueSince time.Time
 }
 
 // evaluation is one planning of one workload.
@@ -143,7 +147,18 @@ func (e *evaluation) follow() {
 		if r.Failed() && sameHash(r.Change, e.change) {
 			e.step.Failed = []v1alpha1.FailedChange{r.Blame(e.Workload, e.change, "")}
 		}
+		if r.Change == e.change {
+			e.step.Credit(&r.Progress, e.values())
+		}
 	}
+}
+
+// values is what canaries try: the patch's volumes and mounts as a whole.
+func (p *Planner) values() []string {
+	if p.Limits.Canary == 0 {
+		return nil
+	}
+	return []string{p.change}
 }
 
 func (e *evaluation) decide() {
@@ -185,7 +200,7 @@ func (e *evaluation) mergeWanted() (*merger, *outcome.Outcome) {
 
 // settle concludes for a workload whose template is as it should be.
 func (e *evaluation) settle(m *merger) {
-	e.memo.had = workload.Hash(m.want)
+	e.memo.had, e.memo.dueFor = workload.Hash(m.want), ""
 	e.record.Left = m.left
 	entry := e.entry.holding(m.want)
 	entry.RolledBack = nil

@@ -90,6 +90,6 @@ func TestEveryFieldOfTheSpecHasItsPlaceInTheHashes(t *testing.T) {
 		}
 	}
 	NewWithT(t).Expect(strings.Join(fields, " ")).To(Equal("Targets Volumes Mounts DeletionPolicy Rollout Controls Suspend DryRun " +
-		"Pacing MaxConcurrent Timeout MaxRestarts OnDelete OnFailure Kind Name Selector " +
+		"Pacing MaxConcurrent Timeout MaxRestarts Canary Bake OnDelete OnFailure Kind Name Selector " +
 		"Name MountPath Containers ReadOnly RecursiveReadOnly SubPath SubPathExpr MountPropagation BindMountOptions"))
 }

@@ -60,6 +60,7 @@ func (e *evaluation) rollBack() bool {
 	entry := e.entry.holding(m.want)
 	if entry.Rollout = e.begin(); entry.Rollout != nil {
 		entry.Rollout.Spared = failed.Stale // Those that were never replaced are right again.
+		entry.Rollout.Urgent = entry.Rollout.Evict
 	}
 	// If the spec has moved on since, it still gets its try.
 	if sameHash(failed.Change, e.change) {

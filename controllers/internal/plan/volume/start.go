@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
@@ -24,15 +25,19 @@ var errAltered = errors.New("the API server would store other volumes or mounts 
 // start plans the one write that makes a merge real, or returns what stands in its way.
 func (e *evaluation) start(m *merger) *outcome.Outcome {
 	w := e.Workload
-	warning, problem := e.check(m)
+	forced := e.forced(m)
+	warning, problem := e.check(m, !forced.IsZero())
 	if problem != nil {
 		return problem
 	}
 	entry := e.entry.holding(m.want)
 	entry.RolledBack, entry.Rollout = nil, e.begin()
-	start := &rollout.Start{Demand: rollout.Demand{Mends: e.entry.Rollout.progress().Failed()}}
+	start := &rollout.Start{Demand: rollout.Demand{Mends: e.entry.Rollout.progress().Failed(), Forced: forced}}
+	if r := entry.Rollout; r != nil {
+		r.Urgent = r.Evict && start.Urgent()
+	}
 	if e.wanted {
-		start.Intent, start.Changes = "add "+describe(m.want), []string{e.revision}
+		start.Intent, start.Changes, start.Values = "add "+describe(m.want), []string{e.revision}, e.values()
 		start.Event = &rollout.Event{Reason: v1alpha1.ReasonPatched, Note: "added " + describe(m.want)}
 		if warning != "" {
 			start.Event.Note, start.Event.Warning = start.Event.Note+"; "+v1alpha1.ReasonAccessModeConflict+": "+warning, true
@@ -53,13 +58,27 @@ func (e *evaluation) start(m *merger) *outcome.Outcome {
 	return nil
 }
 
+// forced returns upkeep.dev/now if the merge was due by then, or else zero. Nothing stored says since when it has been,
+// so a new manager asks for a new annotation.
+func (e *evaluation) forced(m *merger) gate.Instant {
+	// The annotation's watch may be ahead of the patch's.
+	const lag = time.Second
+	if want := workload.Hash(m.want); e.memo.dueFor != want {
+		e.memo.dueFor, e.memo.dueSince = want, e.Now
+	}
+	if !e.Forced.Covers(e.memo.dueSince.Add(-lag)) {
+		return gate.Instant{}
+	}
+	return e.Forced
+}
+
 // check makes every check that needs no request.
-func (e *evaluation) check(m *merger) (warning string, problem *outcome.Outcome) {
+func (e *evaluation) check(m *merger, forced bool) (warning string, problem *outcome.Outcome) {
 	w := e.Workload
 	if e.wanted && e.memo.had == workload.Hash(m.want) && m.changed {
 		e.memo.had, e.memo.repairs = "", rollout.Repairs.Count(e.memo.repairs, e.Now)
 	}
-	if resume := rollout.Repairs.NotBefore(e.memo.repairs); e.wanted && e.Now.Before(resume) {
+	if resume := rollout.Repairs.NotBefore(e.memo.repairs); e.wanted && e.Now.Before(resume) && !forced {
 		e.step.Recheck(resume)
 		return "", new(rollout.Reverted(w, "the addition of "+describe(m.want),
 			"have that tool ignore them, or move them into its manifest; the next try is at "+resume.UTC().Format(time.RFC3339)))
@@ -88,7 +107,7 @@ func (e *evaluation) turn() *outcome.Outcome {
 	}
 	for _, what := range slices.Sorted(maps.Keys(others)) {
 		r := others[what]
-		if !r.TakesSlot() || !r.Evict && w.Replaced() && w.FullyAvailable() {
+		if !r.TakesSlot() || !r.Evict && r.BakingSince == 0 && w.Replaced() && w.FullyAvailable() {
 			continue
 		}
 		// Its policy may be suspended, or gone.

@@ -32,9 +32,11 @@ const (
 var (
 	trouble = []string{
 		v1alpha1.ReasonRolloutFailed, v1alpha1.ReasonRolledBack, v1alpha1.ReasonHalted,
-		v1alpha1.ReasonApprovalRequired, v1alpha1.ReasonReloadFail,
+		v1alpha1.ReasonKnownBad, v1alpha1.ReasonApprovalRequired, v1alpha1.ReasonReloadFail,
 	}
-	actions = []string{v1alpha1.ReasonRestarted, v1alpha1.ReasonReloaded, v1alpha1.ReasonDeleted}
+	actions = []string{
+		v1alpha1.ReasonRestarted, v1alpha1.ReasonReloaded, v1alpha1.ReasonDeleted, v1alpha1.ReasonFrozen, v1alpha1.ReasonWaitingForWindow,
+	}
 )
 
 // Sender queues alerts and posts them in the background, so a receiver can delay nothing.

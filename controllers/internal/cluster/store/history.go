@@ -1,0 +1,222 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"gomodules.xyz/jsonpatch/v2"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/history"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
+)
+
+// +kubebuilder:rbac:groups="",resources=configmaps;secrets,verbs=get;patch
+
+const entryVersion = 1
+
+// HistoryPart is one Secret of a history, without its data.
+type HistoryPart struct {
+	Version int `json:"v"`
+	history.Entry
+	name, number string
+}
+
+// HistoryKey is the value of v1alpha1.HistoryLabel for a source.
+func HistoryKey(source refs.Object) string {
+	return fmt.Sprintf("%.10x", sha256.Sum256([]byte(source.String())))
+}
+
+// HistoryPartOf returns nil for a Secret that is no part of a history in a format that this version knows.
+func HistoryPartOf(secret *corev1.Secret) *HistoryPart {
+	if secret.Type != v1alpha1.HistorySecretType {
+		return nil
+	}
+	part := &HistoryPart{name: secret.Name, number: secret.Annotations[v1alpha1.BackupPartAnnotation]}
+	err := json.Unmarshal([]byte(secret.Annotations[v1alpha1.HistoryEntryAnnotation]), part)
+	if err != nil || part.Version != entryVersion || secret.Labels[v1alpha1.HistoryLabel] != HistoryKey(part.Source()) {
+		return nil
+	}
+	part.ResourceVersion = secret.ResourceVersion
+	return part
+}
+
+// LogOf puts the parts of one source's history together.
+func LogOf(parts []*HistoryPart) (log history.Log) {
+	slices.SortFunc(parts, func(a, b *HistoryPart) int {
+		return cmp.Or(cmp.Compare(b.Revision, a.Revision), cmp.Compare(a.number, b.number))
+	})
+	for len(parts) > 0 {
+		entry, count := parts[0].Entry, 1
+		for count < len(parts) && parts[count].Revision == entry.Revision {
+			count++
+		}
+		for i, part := range parts[:count] {
+			entry.Parts, entry.Damaged = append(entry.Parts, part.name), entry.Damaged || part.number != partName(i, count)
+		}
+		log, parts = append(log, &entry), parts[count:]
+	}
+	return log
+}
+
+// History is one source and its history. It implements historian.Store.
+type History struct {
+	Core      corev1client.CoreV1Interface
+	Namespace string
+	Source    refs.Object
+	// Manager is the field manager of Overwrite. Written, if set, is given each Secret that Amend has changed.
+	Manager string
+	Written func(*corev1.Secret)
+}
+
+func (h History) secrets() corev1client.SecretInterface { return h.Core.Secrets(h.Namespace) }
+
+// Read returns nil if the source does not exist.
+func (h History) Read(ctx context.Context) (*config.Source, history.Data, error) {
+	var object metav1.Object
+	var data history.Data
+	if h.Source.Kind == refs.Secret {
+		secret, err := h.secrets().Get(ctx, h.Source.Name, metav1.GetOptions{})
+		if err != nil {
+			return nil, data, client.IgnoreNotFound(err)
+		}
+		object, data.Binary = secret, secret.Data
+	} else {
+		configMap, err := h.Core.ConfigMaps(h.Namespace).Get(ctx, h.Source.Name, metav1.GetOptions{})
+		if err != nil {
+			return nil, data, client.IgnoreNotFound(err)
+		}
+		object, data.Text, data.Binary = configMap, configMap.Data, configMap.BinaryData
+	}
+	return config.Of(object, time.Time{}), data, nil
+}
+
+// Overwrite replaces the source's data and nothing else, unless the source has changed since that resource version.
+func (h History) Overwrite(ctx context.Context, version uint64, data history.Data) error {
+	operations := []jsonpatch.Operation{jsonpatch.NewOperation("replace", "/metadata/resourceVersion", strconv.FormatUint(version, 10))}
+	if h.Source.Kind == refs.Secret {
+		operations = append(operations, jsonpatch.NewOperation("add", "/data", data.Binary))
+	} else {
+		operations = append(operations,
+			jsonpatch.NewOperation("add", "/data", data.Text), jsonpatch.NewOperation("add", "/binaryData", data.Binary))
+	}
+	patch, err := json.Marshal(operations)
+	switch options := (metav1.PatchOptions{FieldManager: h.Manager}); {
+	case err != nil:
+	case h.Source.Kind == refs.Secret:
+		_, err = h.secrets().Patch(ctx, h.Source.Name, types.JSONPatchType, patch, options)
+		err = withoutWords(err)
+	default:
+		_, err = h.Core.ConfigMaps(h.Namespace).Patch(ctx, h.Source.Name, types.JSONPatchType, patch, options)
+	}
+	return err
+}
+
+// withoutWords keeps the kind of an error about a Secret. Its words may be an admission policy's, and quote a value.
+func withoutWords(err error) error {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		answer := status.ErrStatus
+		answer.Message, answer.Details = fmt.Sprintf("the API server answered %d %s", answer.Code, answer.Reason), nil
+		return &apierrors.StatusError{ErrStatus: answer}
+	}
+	return err
+}
+
+// Log reads the entries.
+func (h History) Log(ctx context.Context) (history.Log, error) {
+	var parts []*HistoryPart
+	options := metav1.ListOptions{
+		LabelSelector: v1alpha1.HistoryLabel + "=" + HistoryKey(h.Source), Limit: 8, // Each may be of a megabyte.
+		FieldSelector: fields.OneTermEqualSelector("type", v1alpha1.HistorySecretType).String(),
+	}
+	for {
+		list, err := h.secrets().List(ctx, options)
+		if err != nil {
+			return nil, fmt.Errorf("its history cannot be read: %w", err)
+		}
+		for i := range list.Items {
+			if part := HistoryPartOf(&list.Items[i]); part != nil {
+				parts = append(parts, part)
+			}
+		}
+		if options.Continue = list.Continue; list.Continue == "" {
+			return LogOf(parts), nil
+		}
+	}
+}
+
+// Load reads the data of an entry.
+func (h History) Load(ctx context.Context, entry *history.Entry) (data history.Data, err error) {
+	parts := make([]*corev1.Secret, len(entry.Parts))
+	for i, name := range entry.Parts {
+		if parts[i], err = h.secrets().Get(ctx, name, metav1.GetOptions{}); err != nil {
+			return data, err
+		}
+	}
+	if unpackParts(parts, &data) != nil {
+		return history.Data{}, errors.New("it is damaged") // The cause could quote a value.
+	}
+	return data, nil
+}
+
+func describeEntry(entry *history.Entry) string {
+	text, _ := json.Marshal(HistoryPart{Version: entryVersion, Entry: *entry}) //nolint:errchkjson // Its times are real ones.
+	return string(text)
+}
+
+func packEntry(entry *history.Entry, data history.Data) ([]*corev1.Secret, error) {
+	key := HistoryKey(entry.Source())
+	return packParts(data, v1alpha1.HistorySecretType, metav1.ObjectMeta{
+		Name:        fmt.Sprintf("upkeep-history-%s-%d", key, entry.Revision),
+		Labels:      map[string]string{v1alpha1.HistoryLabel: key},
+		Annotations: map[string]string{v1alpha1.HistoryEntryAnnotation: describeEntry(entry)},
+	})
+}
+
+// Add stores a new entry.
+func (h History) Add(ctx context.Context, entry *history.Entry, data history.Data) error {
+	parts, err := packEntry(entry, data)
+	if err == nil {
+		_, err = createParts(ctx, h.secrets(), parts)
+	}
+	return err
+}
+
+// Amend stores an entry anew on its first part, unless that has changed, and advances entry.ResourceVersion.
+func (h History) Amend(ctx context.Context, entry *history.Entry) error {
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+		ResourceVersion: entry.ResourceVersion, Annotations: map[string]string{v1alpha1.HistoryEntryAnnotation: describeEntry(entry)},
+	}})
+	if err != nil {
+		return err
+	}
+	options := metav1.PatchOptions{FieldManager: v1alpha1.FieldManager}
+	secret, err := h.secrets().Patch(ctx, entry.Parts[0], types.MergePatchType, patch, options)
+	if err != nil {
+		return fmt.Errorf("its history cannot be written: %w", err)
+	}
+	if entry.ResourceVersion = secret.ResourceVersion; h.Written != nil {
+		h.Written(secret)
+	}
+	return nil
+}
+
+// Drop deletes an entry.
+func (h History) Drop(ctx context.Context, entry *history.Entry) error {
+	return Discard(ctx, h.secrets(), entry.Parts)
+}

@@ -1,0 +1,113 @@
+// Package store keeps Upkeep's own Secrets: the digest key, the backups of what PruneSets delete, and the history of sources.
+//
+// A backup, like a value in a history, is one gzipped JSON document, cut into as many parts as Secrets' size limit needs.
+// The key under which a part is stored names the format.
+package store
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+)
+
+const (
+	dataKey = "v1.json.gz"
+	// partBytes leaves room for metadata under the limit of 1 MiB.
+	partBytes = 960 << 10
+	// maxUnpackedBytes is far above any document of ours.
+	maxUnpackedBytes = 128 << 20
+)
+
+// packParts returns the Secrets that hold a document. Each has the given metadata, with its number after the name.
+func packParts[T any](document T, secretType corev1.SecretType, metadata metav1.ObjectMeta) ([]*corev1.Secret, error) {
+	var packed bytes.Buffer
+	packer := gzip.NewWriter(&packed)
+	if err := errors.Join(json.NewEncoder(packer).Encode(document), packer.Close()); err != nil {
+		return nil, fmt.Errorf("packing it: %w", err)
+	}
+	parts := slices.Collect(slices.Chunk(packed.Bytes(), partBytes))
+	secrets := make([]*corev1.Secret, len(parts))
+	for i, part := range parts {
+		secrets[i] = &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{
+				Name:        fmt.Sprintf("%s-%d", metadata.Name, i+1),
+				Labels:      labels.Merge(metadata.Labels, labels.Set{"app.kubernetes.io/managed-by": "upkeep"}),
+				Annotations: labels.Merge(metadata.Annotations, labels.Set{v1alpha1.BackupPartAnnotation: partName(i, len(parts))}),
+			},
+			Type:      secretType,
+			Immutable: new(true),
+			Data:      map[string][]byte{dataKey: part},
+		}
+	}
+	return secrets, nil
+}
+
+func partName(index, count int) string { return fmt.Sprintf("%d/%d", index+1, count) }
+
+// unpackParts reads a document from all of its Secrets, in any order.
+func unpackParts[T any](secrets []*corev1.Secret, document *T) error {
+	var packed []byte
+	for i := range secrets {
+		at := slices.IndexFunc(secrets, func(s *corev1.Secret) bool {
+			return s.Annotations[v1alpha1.BackupPartAnnotation] == partName(i, len(secrets))
+		})
+		if at < 0 {
+			return errors.New("a part of it is missing")
+		}
+		part, known := secrets[at].Data[dataKey]
+		if !known {
+			return errors.New("its format is unknown to this version of Upkeep")
+		}
+		packed = append(packed, part...)
+	}
+	unpacker, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return fmt.Errorf("unpacking it: %w", err)
+	}
+	// Reading to the end is what checks the checksum.
+	text, err := io.ReadAll(io.LimitReader(unpacker, maxUnpackedBytes))
+	if err != nil {
+		return fmt.Errorf("unpacking it: %w", err)
+	}
+	if err := json.Unmarshal(text, document); err != nil {
+		return fmt.Errorf("decoding it: %w", err)
+	}
+	return nil
+}
+
+// createParts stores all of a document's Secrets or none, and returns their names.
+func createParts(ctx context.Context, secrets corev1client.SecretInterface, parts []*corev1.Secret) (names []string, err error) {
+	for _, part := range parts {
+		if _, err := secrets.Create(ctx, part, metav1.CreateOptions{FieldManager: v1alpha1.FieldManager}); err != nil {
+			if !apierrors.IsAlreadyExists(err) {
+				names = append(names, part.Name) // A request that fails may have been carried out.
+			}
+			_ = Discard(ctx, secrets, names) // What stays expires, or is dropped as damaged.
+			return nil, err
+		}
+		names = append(names, part.Name)
+	}
+	return names, nil
+}
+
+// Discard deletes the Secrets of a document.
+func Discard(ctx context.Context, secrets corev1client.SecretInterface, names []string) (err error) {
+	for _, name := range names {
+		err = errors.Join(err, client.IgnoreNotFound(secrets.Delete(ctx, name, metav1.DeleteOptions{})))
+	}
+	return err
+}

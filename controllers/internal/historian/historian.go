@@ -1,0 +1,229 @@
+// Package historian keeps the history of sources, and rolls a source back when pods have failed on it.
+//
+// A rollback overwrites a user's data, so its steps have an order that makes a crash harmless:
+//
+//  1. The value that failed is stored.
+//  2. Its entry gets the intent to overwrite it, with the source's resource version.
+//  3. The source is written on that resource version. So a person's fix is never overwritten, and a repeat of this step
+//     can only do what was not done.
+//  4. The value that was written back gets an entry of its own.
+package historian
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/clock"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/history"
+	"upkeep.dev/upkeep/controllers/internal/plan/reload"
+)
+
+const (
+	// maxSteps is more than any one change needs.
+	maxSteps = 8
+	// maxNamed bounds the keys and the writers that an entry names.
+	maxNamed = 20
+)
+
+// Store reads and writes one source and its history, on the API server.
+type Store interface {
+	// Read returns the source, with its own resource version as Version, or nil if it does not exist.
+	Read(ctx context.Context) (*config.Source, history.Data, error)
+	// Overwrite replaces the source's data, and fails with a conflict unless it has that resource version.
+	Overwrite(ctx context.Context, version uint64, data history.Data) error
+
+	Log(ctx context.Context) (history.Log, error)
+	Load(ctx context.Context, entry *history.Entry) (history.Data, error)
+	Add(ctx context.Context, entry *history.Entry, data history.Data) error
+	// Amend stores an entry anew, without its data. It fails with a conflict if the entry has changed since it was read.
+	Amend(ctx context.Context, entry *history.Entry) error
+	Drop(ctx context.Context, entry *history.Entry) error
+}
+
+// Brief is what the policies say of one source.
+type Brief struct {
+	// Source is as the view has it, or nil if it does not exist. The rest is about that value.
+	Source *config.Source
+	// Limit is zero if no policy wants the history.
+	Limit   int
+	Verdict history.Verdict
+	// Failed is the ID of the value that a policy wants rolled back, or empty.
+	Failed string
+}
+
+// Historian looks after one source.
+type Historian struct {
+	Store Store
+	Key   reload.DigestKey
+	Clock clock.PassiveClock
+	// Confirm asks the API server whether the policy that wants a rollback still does. OnRollback is told of each.
+	Confirm    func(context.Context) (bool, error)
+	OnRollback func(failed, good *history.Entry)
+}
+
+// Due reports whether a log, which may be the view's, needs any write.
+func (h *Historian) Due(brief Brief, log history.Log) bool { return h.next(brief, log) != nil }
+
+// Run makes the writes that are due. After each, it reads the log again.
+func (h *Historian) Run(ctx context.Context, brief Brief) error {
+	for range maxSteps {
+		log, err := h.Store.Log(ctx)
+		if err != nil {
+			return err
+		}
+		step := h.next(brief, log)
+		if step == nil {
+			return nil
+		}
+		if err := step(ctx); errors.Is(err, errMoved) {
+			return nil // The watch brings the new value.
+		} else if err != nil {
+			return err
+		}
+	}
+	return errors.New("its history keeps changing")
+}
+
+var errMoved = errors.New("the source has changed")
+
+// next returns the one write that is due first, or nil.
+func (h *Historian) next(brief Brief, log history.Log) func(context.Context) error {
+	drop := func(entries []*history.Entry) func(context.Context) error {
+		return func(ctx context.Context) (err error) {
+			for _, entry := range slices.Backward(entries) {
+				err = cmp.Or(err, h.Store.Drop(ctx, entry))
+			}
+			return err
+		}
+	}
+	switch {
+	case len(log) > 0 && brief.Limit == 0:
+		return drop(log)
+	case brief.Limit == 0 || brief.Source == nil:
+		return nil
+	}
+	id := h.Key.ValueID(brief.Source)
+	switch current, excess := log.Current(id, brief.Source.Version), log.Excess(brief.Limit); {
+	case current == nil || current.Damaged:
+		return func(ctx context.Context) error { return h.add(ctx, brief, log) }
+	case brief.Failed != "" && h.Key.Obstacle(brief.Source, log, brief.Failed) == "":
+		return func(ctx context.Context) error { return h.rollBack(ctx, brief, log) }
+	case brief.Verdict != "" && brief.Verdict != current.Verdict:
+		amended := *current
+		amended.Verdict = brief.Verdict
+		return func(ctx context.Context) error { return h.Store.Amend(ctx, &amended) }
+	case len(excess) > 0:
+		return drop(excess)
+	}
+	return nil
+}
+
+// read returns the live source, if it holds what the brief is about.
+func (h *Historian) read(ctx context.Context, brief Brief) (*config.Source, history.Data, error) {
+	live, data, err := h.Store.Read(ctx)
+	if err == nil && (live == nil || !slices.Equal(live.Keys, brief.Source.Keys)) {
+		err = errMoved
+	}
+	return live, data, err
+}
+
+func (h *Historian) add(ctx context.Context, brief Brief, log history.Log) error {
+	live, data, err := h.read(ctx, brief)
+	if err != nil {
+		return err
+	}
+	entry := h.entryOf(ctx, live, log)
+	entry.Verdict = brief.Verdict
+	if entry.Undoes != 0 {
+		entry.Verdict = history.Healthy
+	}
+	if err := h.Store.Add(ctx, entry, data); err != nil {
+		return fmt.Errorf("its value cannot be stored: %w", err)
+	}
+	return nil
+}
+
+// entryOf describes the next value of a log.
+func (h *Historian) entryOf(ctx context.Context, live *config.Source, log history.Log) *history.Entry {
+	entry := &history.Entry{
+		Kind: live.Kind, Name: live.Name, Revision: 1, ID: h.Key.ValueID(live),
+		Written: cmp.Or(live.Modified, h.Clock.Now()).UTC(), Overwritten: log.Overwritten(),
+	}
+	before := &config.Source{}
+	if len(log) > 0 {
+		entry.Revision, entry.Undoes = log[0].Revision+1, log.Undone(entry.ID)
+		data, _ := h.Store.Load(ctx, log[0]) // Without it, every key counts as changed.
+		before = config.WithData(live, data.Text, data.Binary)
+	}
+	keys, writers := map[string]bool{}, map[string]bool{}
+	for _, key := range slices.Concat(before.Keys, live.Keys) {
+		if slices.Equal(before.Select(key.Name), live.Select(key.Name)) {
+			continue
+		}
+		if keys[key.Name] = true; live.WriteOf(key.Name).Manager != "" {
+			writers[live.WriteOf(key.Name).Manager] = true
+		}
+	}
+	entry.Keys, entry.Writers = firstOf(keys), firstOf(writers)
+	return entry
+}
+
+func firstOf(names map[string]bool) []string {
+	return slices.Sorted(maps.Keys(names))[:min(len(names), maxNamed)]
+}
+
+func (h *Historian) rollBack(ctx context.Context, brief Brief, log history.Log) error {
+	failed := *log[0]
+	good := log.LastGood(failed.ID)
+	data, err := h.Store.Load(ctx, good)
+	if err != nil {
+		return fmt.Errorf("revision %d of its history cannot be read: %w", good.Revision, err)
+	}
+	// Whoever can write a Secret can write history, but cannot make the ID of data that the source never held.
+	if h.Key.ValueID(config.WithData(brief.Source, data.Text, data.Binary)) != good.ID {
+		return fmt.Errorf("revision %d of its history has been edited, or was stored under another digest key", good.Revision)
+	}
+	live, _, err := h.read(ctx, brief)
+	if err != nil {
+		return err
+	}
+	if wanted, err := h.Confirm(ctx); err != nil || !wanted || h.Key.Obstacle(live, log, brief.Failed) != "" {
+		return cmp.Or(err, errMoved)
+	}
+	firstTry := failed.Rollback == nil
+	if firstTry {
+		failed.Verdict, failed.Rollback = history.Failed, &history.Rollback{To: good.Revision, ToID: good.ID, From: live.Version}
+		if err := h.Store.Amend(ctx, &failed); err != nil {
+			return err
+		}
+	}
+	switch err := h.Store.Overwrite(ctx, failed.Rollback.From, data); {
+	case firstTry && (apierrors.IsConflict(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err)):
+		// The one request that was ever sent has been turned down, so the value has not had its rollback.
+		failed.Rollback = nil
+		return errors.Join(fmt.Errorf("writing it failed: %w", err), h.Store.Amend(ctx, &failed))
+	case err != nil:
+		return fmt.Errorf("writing it failed: %w", err)
+	}
+	h.OnRollback(&failed, good)
+	return h.noteRollback(ctx, good, data, append(history.Log{&failed}, log[1:]...))
+}
+
+// noteRollback does not wait for the watch, since a deploy tool may put the bad value back at once.
+func (h *Historian) noteRollback(ctx context.Context, good *history.Entry, data history.Data, log history.Log) error {
+	entry := &history.Entry{
+		Kind: good.Kind, Name: good.Name, Revision: log[0].Revision + 1, ID: good.ID, Written: h.Clock.Now().UTC().Truncate(time.Second),
+		Writers: []string{v1alpha1.FieldManager}, Keys: log[0].Keys, Verdict: history.Healthy, Undoes: log[0].Revision,
+		Overwritten: log.Overwritten(),
+	}
+	return cmp.Or(h.Store.Add(ctx, entry, data), errMoved)
+}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/test/internal/cluster"
+	"upkeep.dev/upkeep/test/internal/nodesim"
+)
+
+// The namespace guarded has Deployments that share one ConfigMap, under a policy with one canary and Rollback. Two rounds in
+// six give it a value that crashes pods. In one, a deploy tool puts that back. In the other, a fix lands just before the rollback.
+const (
+	guarded     = "guarded"
+	guardedApps = 3
+)
+
+func guardedName(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: guarded, Name: name}
+}
+
+// guardedConfig makes each value differ from every other by its mark.
+func guardedConfig(mode, mark string) *corev1.ConfigMap {
+	return &corev1.ConfigMap{ObjectMeta: guardedName("shared"), Data: map[string]string{"MODE": mode, "MARK": mark}}
+}
+
+func guardedPolicy() *v1alpha1.ReloadPolicy {
+	policy := &v1alpha1.ReloadPolicy{ObjectMeta: guardedName("all")}
+	policy.Spec.Targets = []v1alpha1.Target{{Selector: &metav1.LabelSelector{}}}
+	policy.Spec.Rollout.Canary, policy.Spec.Rollout.MaxRestarts, policy.Spec.Rollout.OnFailure = 1, new(int32(1)), v1alpha1.FailureRollback
+	return policy
+}
+
+func guardedApp(i int) *appsv1.Deployment {
+	d := untidyApp(2*i + 1) // The odd ones have room for all their pods.
+	d.Namespace = guarded
+	return d
+}
+
+func (w *world) populateGuarded(ctx context.Context, admin cluster.User) error {
+	errs := []error{admin.CreateNamespace(ctx, guarded), w.client.Create(ctx, guardedConfig("good", "first"))}
+	for i := range guardedApps {
+		errs = append(errs, w.client.Create(ctx, guardedApp(i)))
+	}
+	return errors.Join(append(errs, w.client.Create(ctx, guardedPolicy()))...)
+}
+
+func putsBack(round int) bool  { return round%6 == 1 }
+func racesAFix(round int) bool { return round%6 == 2 }
+
+// guardedIs waits for the policy to have a reason, on all that has been written so far.
+func (s *soak) guardedIs(ctx context.Context, reason string) error {
+	policy, token := guardedPolicy(), s.newValue()
+	if err := merge(ctx, s.client, policy, `{"metadata": {"annotations": {%q: %q}}}`, v1alpha1.RequestedAtAnnotation, token); err != nil {
+		return err
+	}
+	return s.await(ctx, func(ctx context.Context) error {
+		err := s.client.Get(ctx, client.ObjectKeyFromObject(policy), policy)
+		ready := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionReady)
+		if err == nil && (policy.Status.LastHandledRequest != token || ready == nil || ready.Reason != reason) {
+			err = fmt.Errorf("%s is not %s: %+v", keyOf(policy), reason, policy.Status.Targets)
+		}
+		return err
+	})
+}
+
+func (s *soak) beginRollback(ctx context.Context, round int) error {
+	if !putsBack(round) && !racesAFix(round) {
+		return nil
+	}
+	if err := s.guardedIs(ctx, v1alpha1.ReasonUpToDate); err != nil {
+		return err
+	}
+	s.witness.overwrites.Store(0)
+	if racesAFix(round) {
+		s.witness.racingFix.Store(guardedConfig("good", fmt.Sprint("fix ", round)))
+	}
+	s.journal.add(edits, "a ConfigMap under Rollback gets a value that crashes pods", guarded)
+	return s.client.Update(ctx, guardedConfig(nodesim.Crashes, fmt.Sprint(round)))
+}
+
+func (s *soak) endRollback(ctx context.Context, round int) error {
+	want, overwrites, reason := guardedConfig("good", fmt.Sprint("fix ", round)), int64(0), v1alpha1.ReasonUpToDate
+	switch {
+	case putsBack(round):
+		want, overwrites, reason = guardedConfig(nodesim.Crashes, fmt.Sprint(round)), 1, v1alpha1.ReasonKnownBad
+		if err := s.guardedIs(ctx, v1alpha1.ReasonRolledBack); err != nil {
+			return err
+		}
+		s.journal.add(edits, "a deploy tool puts back a value that was rolled back", guarded)
+		if err := s.client.Update(ctx, want.DeepCopy()); err != nil {
+			return err
+		}
+	case !racesAFix(round):
+		return nil
+	}
+	live := guardedConfig("", "")
+	if err := errors.Join(s.guardedIs(ctx, reason), s.client.Get(ctx, client.ObjectKeyFromObject(live), live)); err != nil {
+		return err
+	}
+	if count := s.witness.overwrites.Load(); !maps.Equal(live.Data, want.Data) || count != overwrites {
+		s.journal.violate("%s has %v after %d rollbacks, and should have %v after %d", keyOf(live), live.Data, count, want.Data, overwrites)
+	}
+	if reached := s.witness.restartedIn(guarded); putsBack(round) && len(reached) != 1 {
+		s.journal.violate("a bad config has reached %v, with one canary", reached)
+	}
+	return s.client.Update(ctx, guardedConfig("good", s.newValue()))
+}
+
+// overwrite passes a rollback on, after the fix that races it, if there is one.
+func (w *witness) overwrite(request *http.Request) (*http.Response, error) {
+	if fix := w.racingFix.Swap(nil); fix != nil {
+		w.journal.add(edits, "a fix lands just before a rollback", guarded)
+		if err := w.world.client.Update(request.Context(), fix); err != nil {
+			return nil, err
+		}
+	}
+	response, err := w.transport.RoundTrip(request)
+	if err == nil && response.StatusCode < http.StatusMultipleChoices {
+		w.overwrites.Add(1)
+		w.journal.add(actions, "rolled a ConfigMap back", guarded)
+	}
+	return response, err
+}
