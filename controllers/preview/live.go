@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 )
 
@@ -33,22 +34,27 @@ func (c *Cluster) planLive(ctx context.Context, drafted []client.Object, drafts 
 	}
 	after = after[len(rivals):]
 	before := make([]Policy, len(live))
-	if slices.ContainsFunc(after, func(plan Policy) bool { return slices.ContainsFunc(plan.Items, changes) }) {
+	if slices.ContainsFunc(after, func(plan Policy) bool { return slices.ContainsFunc(plan.Items, isDue) }) {
 		if before, err = c.planAll(ctx, live, nil, namespaces); err != nil {
 			return nil, err
 		}
 	}
 	for i := range after {
 		after[i].Live, after[i].Items = true, slices.DeleteFunc(after[i].Items, func(item Item) bool {
-			return !item.Change || slices.ContainsFunc(before[i].Items, func(anyway Item) bool {
-				return anyway.Change && anyway.Kind == item.Kind && anyway.Namespace == item.Namespace && anyway.Name == item.Name
+			return !isDue(item) || slices.ContainsFunc(before[i].Items, func(anyway Item) bool {
+				return anyway.Change == item.Change && isDue(anyway) &&
+					anyway.Kind == item.Kind && anyway.Namespace == item.Namespace && anyway.Name == item.Name
 			})
 		})
 	}
 	return after, nil
 }
 
-func changes(item Item) bool { return item.Change }
+// isDue reports whether something would be done, or is held that otherwise would.
+func isDue(item Item) bool {
+	held := []string{v1alpha1.ReasonFrozen, v1alpha1.ReasonWaitingForWindow, v1alpha1.ReasonKnownBad}
+	return item.Change || slices.Contains(held, item.Reason)
+}
 
 // livePolicies leaves out those that are drafted, being deleted or unreadable.
 func (c *Cluster) livePolicies(ctx context.Context, namespaces []string, drafted []client.Object) (live []client.Object, err error) {
