@@ -215,15 +215,12 @@ func (h *Historian) rollBack(ctx context.Context, brief Brief, log history.Log) 
 		return fmt.Errorf("writing it failed: %w", err)
 	}
 	h.OnRollback(&failed, good)
-	return h.noteRollback(ctx, good, data, append(history.Log{&failed}, log[1:]...))
+	return h.noteRollback(ctx, live, data, append(history.Log{&failed}, log[1:]...))
 }
 
 // noteRollback does not wait for the watch, since a deploy tool may put the bad value back at once.
-func (h *Historian) noteRollback(ctx context.Context, good *history.Entry, data history.Data, log history.Log) error {
-	entry := &history.Entry{
-		Kind: good.Kind, Name: good.Name, Revision: log[0].Revision + 1, ID: good.ID, Written: h.Clock.Now().UTC().Truncate(time.Second),
-		Writers: []string{v1alpha1.FieldManager}, Keys: log[0].Keys, Verdict: history.Healthy, Undoes: log[0].Revision,
-		Overwritten: log.Overwritten(),
-	}
+func (h *Historian) noteRollback(ctx context.Context, source *config.Source, data history.Data, log history.Log) error {
+	entry := h.entryOf(ctx, config.WithData(source, data.Text, data.Binary), log)
+	entry.Written, entry.Writers, entry.Verdict = h.Clock.Now().UTC().Truncate(time.Second), []string{v1alpha1.FieldManager}, history.Healthy
 	return cmp.Or(h.Store.Add(ctx, entry, data), errMoved)
 }

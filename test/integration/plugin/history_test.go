@@ -33,9 +33,15 @@ var _ = Describe("history, undo, now, skip and freeze", func() {
 			`(?s)3 +\S+ +upkeep +MODE +Healthy, rollback of 2, current.*2 +\S+ +pipeline +MODE +Failed\s+- MODE: one\s+\+ MODE: crashes`))
 		Eventually(func() []string { return strings.Split(strings.TrimSpace(u.run("history deploy/a").must(0)), "\n") }).Should(
 			HaveExactElements(HavePrefix("RESTARTED"), ContainSubstring("ConfigMap/config"), ContainSubstring("pipeline")))
+		Expect(u.pipe(config("crashes"), "plan -f -").Out).To(ContainSubstring("KnownBad"))
 		Expect(u.run("history deploy/b").must(0)).To(ContainSubstring("No restart"))
 		u.run("now reloadpolicy/app").must(0)
 		Eventually(func() int { return u.run("wait reloadpolicy/app").Code }).Should(BeZero())
+
+		By("leaving the very next edit to the canary")
+		u.run("now reloadpolicy/app").must(0)
+		u.Apply(config("broken"))
+		Eventually(func() string { return u.run("status").Out }).Should(ContainSubstring("WaitingForCanary"))
 	})
 
 	It("undoes with the user's own rights, and shows no value of a Secret", func() {
@@ -60,11 +66,12 @@ var _ = Describe("history, undo, now, skip and freeze", func() {
 	})
 
 	It("says what a freeze holds, and waits through it for delivery", func() {
-		govern("")
+		govern("history: {}")
 		for until, cause := range map[string]string{"friday": "want a duration", "2001-01-01T00:00:00Z": "in the past"} {
 			Expect(u.run("freeze --until " + until).Err).To(ContainSubstring(cause))
 		}
 		Expect(u.run("freeze --until 1h --reason sales").must(0)).To(ContainSubstring("is frozen until"))
+		Expect(u.pipe(config("two"), "plan -f -").Out).To(ContainSubstring("Frozen"))
 		u.Apply(config("two"))
 		u.run("wait reloadpolicy/app").must(0)
 		delivered := u.start("", "wait", "reloadpolicy/app", "--delivered")
@@ -83,5 +90,11 @@ var _ = Describe("history, undo, now, skip and freeze", func() {
 		r := u.run("wait reloadpolicy/app --delivered")
 		Expect(r.Code).NotTo(BeZero())
 		Expect(r.Out + r.Err).To(ContainSubstring("Skipped"))
+		Eventually(func() string { return u.run("history cm/config").Out }).Should(ContainSubstring("Healthy, current"))
+	})
+
+	It("plans a change that a window holds, under a policy that keeps history", func() {
+		govern("history: {}, windows: [{schedule: '0 3 29 2 *', duration: 1m}]")
+		Expect(u.pipe(config("two"), "plan -f -").Out).To(ContainSubstring("WaitingForWindow"))
 	})
 })

@@ -92,6 +92,7 @@ func (p *plugin) steer(s steering, command *cobra.Command) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		time.Sleep(time.Second) // Changes are dated in whole seconds, and the next one in a script must not count as earlier.
 		return p.showAffected(affected, s.verb, fmt.Sprintf("%s/%s is annotated %s.", kind.Kind, name, s.annotation))
 	})
 	return command

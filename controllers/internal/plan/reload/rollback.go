@@ -172,7 +172,7 @@ func (e *evaluation) standingOf(p past) outcome.Outcome {
 	case p.trouble != "":
 		return outcome.Noted.Becausef(v1alpha1.ReasonNoHistory, "%s; but an edit of %s cannot be undone, since %s",
 			e.step.Message, p.Object, p.trouble)
-	case current == nil:
+	case current == nil && e.step.State == outcome.Done: // Any other outcome says more.
 		return outcome.Reconciling.Becausef(v1alpha1.ReasonRecording, "the value of %s is about to be stored in its history", p.Object)
 	}
 	return outcome.Outcome{}
@@ -192,7 +192,7 @@ type Standing uint8
 const (
 	// Unconcerned means that the source does not count for the workload.
 	Unconcerned Standing = iota
-	// Idle means that the workload has no pods that could show anything.
+	// Idle means that the workload has no pods that could show anything, or is to stay on older values.
 	Idle
 	Well
 	// Unproven means that it lacks the value, or is not through with it.
@@ -216,12 +216,13 @@ func (p *Planner) StandingOn(w *workload.Workload, pods []workload.Pod, source r
 		return recorded && digest != p.digest(w, in)
 	}
 	doubt, r := p.DoubtAbout(w, pods, p.Catalog), record.Rollout
+	doubted := doubt != nil && slices.Contains(doubt.Sources, source.String())
 	switch {
 	case len(inputs) == 0:
 		return Unconcerned
-	case w.Idle():
+	case w.Idle(), doubted && doubt.Skipped:
 		return Idle
-	case slices.ContainsFunc(inputs, stale), doubt != nil && slices.Contains(doubt.Sources, source.String()),
+	case slices.ContainsFunc(inputs, stale), doubted,
 		r.progress().Unfinished() && r.Paced && slices.Contains(describe(r.Inputs), source.String()):
 		return Unproven
 	case w.Serving(pods, 0, now).Count == 0:
