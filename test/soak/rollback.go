@@ -120,10 +120,11 @@ func (s *soak) endRollback(ctx context.Context, round int) error {
 // overwrite passes a rollback on, after the fix that races it, if there is one.
 func (w *witness) overwrite(request *http.Request) (*http.Response, error) {
 	if fix := w.racingFix.Swap(nil); fix != nil {
-		w.journal.add(edits, "a fix lands just before a rollback", guarded)
 		if err := w.world.client.Update(request.Context(), fix); err != nil {
+			w.racingFix.Store(fix) // The API server may be restarting.
 			return nil, err
 		}
+		w.journal.add(edits, "a fix lands just before a rollback", guarded)
 	}
 	response, err := w.transport.RoundTrip(request)
 	if err == nil && response.StatusCode < http.StatusMultipleChoices {

@@ -206,16 +206,35 @@ func (h *Historian) rollBack(ctx context.Context, brief Brief, log history.Log) 
 			return err
 		}
 	}
-	switch err := h.Store.Overwrite(ctx, failed.Rollback.From, data); {
-	case firstTry && (apierrors.IsConflict(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err)):
-		// The one request that was ever sent has been turned down, so the value has not had its rollback.
-		failed.Rollback = nil
-		return errors.Join(fmt.Errorf("writing it failed: %w", err), h.Store.Amend(ctx, &failed))
-	case err != nil:
-		return fmt.Errorf("writing it failed: %w", err)
+	if err := h.overwrite(ctx, &failed, data, firstTry); err != nil {
+		return err
 	}
 	h.OnRollback(&failed, good)
 	return h.noteRollback(ctx, live, data, append(history.Log{&failed}, log[1:]...))
+}
+
+// overwrite carries out an entry's intent, and withdraws it if the value has surely not had its rollback.
+func (h *Historian) overwrite(ctx context.Context, failed *history.Entry, data history.Data, firstTry bool) error {
+	err := h.Store.Overwrite(ctx, failed.Rollback.From, data)
+	if apierrors.IsConflict(err) {
+		// A client that repeats a request is given a conflict with its own write.
+		switch live, _, unread := h.Store.Read(ctx); {
+		case unread != nil:
+			return unread
+		case live != nil && h.Key.ValueID(live) == failed.Rollback.ToID:
+			return nil
+		case !firstTry:
+			return errors.New("an earlier try may have been carried out and undone; run kubectl upkeep undo")
+		}
+	}
+	switch {
+	case err == nil:
+		return nil
+	case firstTry && (apierrors.IsConflict(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err)):
+		failed.Rollback = nil
+		return errors.Join(fmt.Errorf("writing it failed: %w", err), h.Store.Amend(ctx, failed))
+	}
+	return fmt.Errorf("writing it failed: %w", err)
 }
 
 // noteRollback does not wait for the watch, since a deploy tool may put the bad value back at once.

@@ -120,6 +120,16 @@ var _ = Describe("Rollback", func() {
 		Expect(a.Rollouts()).NotTo(HaveKey("b"))
 	})
 
+	It("knows of a write that landed, though the answer was a conflict", func() {
+		a := remembered(rollsBack, reading("a"))
+		a.Once("PATCH configmaps/config", func(call harness.Call) int {
+			call.Forward()
+			return http.StatusConflict
+		})
+		a.set(nodesim.Crashes)
+		a.await("Stalled", "RolledBack")
+	})
+
 	It("writes nothing from a history that has been edited", func(ctx context.Context) {
 		a := remembered(rollsBack, reading("a"))
 		good := a.history()[0]
@@ -160,6 +170,12 @@ var _ = Describe("Rollback", func() {
 		a.await("Stalled", "RolledBack")
 		Eventually(a.modes).WithArguments("b").Should(ConsistOf("three"))
 		Expect(harness.Manager.Log()).NotTo(ContainSubstring("three"))
+	})
+
+	It("only halts for a value that was made immutable", func() {
+		a := remembered(rollsBack, reading("a"))
+		a.MustKubectl("patch", "configmap/config", "-p", `{"immutable":true,"data":{"MODE":"crashes"}}`)
+		a.stalledWith("ConfigMap/config is not rolled back, since it is immutable")
 	})
 
 	It("restarts under a full quota, says that there is no undo, and overwrites nothing that it has not stored", func() {

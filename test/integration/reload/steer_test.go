@@ -14,6 +14,7 @@ import (
 func (a app) stamp(object, annotation string) {
 	GinkgoHelper()
 	a.MustKubectl("annotate", "--overwrite", object, annotation+"="+time.Now().Format(time.RFC3339Nano))
+	nextSecond() // Or it would cover the next edit too.
 }
 
 var _ = Describe("Steering", func() {
@@ -25,6 +26,7 @@ var _ = Describe("Steering", func() {
 		a.Freeze(time.Now().Add(time.Hour).Format(time.RFC3339))
 		Expect(a.await("Ready", "Frozen")).To(ContainSubstring(`the freeze ("a test")`))
 		Expect(a.Rollouts()).To(BeEmpty())
+		Eventually(harness.Notes).WithArguments(a.policy).Should(ContainElement(HavePrefix("Frozen: ")))
 
 		a.stamp("deployment/a", v1alpha1.NowAnnotation)
 		a.stamp("deployment/b", v1alpha1.SkipAnnotation)

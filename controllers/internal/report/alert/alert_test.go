@@ -87,3 +87,13 @@ func TestPostUsesTheProxyAndFollowsNoRedirect(t *testing.T) {
 	proxy.Close()
 	g.Expect(endpoint.Post(t.Context(), "text/plain", nil)).To(MatchError("the webhook cannot be reached"))
 }
+
+func TestRollbacksAndHeldChangesArePosted(t *testing.T) {
+	g := NewWithT(t)
+	sender, _, err := FromEnvironment(environment(map[string]string{"ON_RELOAD": "true", "WEBHOOK_URL": "http://127.0.0.1:1"}))
+	g.Expect(err).NotTo(HaveOccurred())
+	for _, reason := range []string{"RolledBack", "KnownBad", "Frozen", "WaitingForWindow"} {
+		sender.Notify(&corev1.ObjectReference{Kind: "ReloadPolicy", Namespace: "shop", Name: "web"}, reason, "a note")
+		g.Expect(sender.take()).To(ContainSubstring(reason + ": a note"))
+	}
+}
