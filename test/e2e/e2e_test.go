@@ -99,13 +99,15 @@ func managerLogs() string {
 }
 
 // inventory identifies the users' objects, the specs of their workloads and the containers that run.
+// History is Upkeep's own, and goes with its policy.
 func inventory(namespaces []string) string {
 	const template = `{{range .items}}{{.kind}}/{{.metadata.name}} {{.metadata.uid}} {{.metadata.generation}}
 {{- with .metadata.deletionTimestamp}} deleted={{.}}{{end}}
 {{- with .status}}{{range .containerStatuses}} {{.containerID}}{{end}}{{end}}{{"\n"}}{{end}}`
 	var all strings.Builder
 	for _, namespace := range namespaces {
-		fmt.Fprintln(&all, kubectl("get", "all,configmaps,secrets,pvc", "--namespace", namespace, "-o=go-template="+template))
+		fmt.Fprintln(&all, kubectl("get", "all,configmaps,secrets,pvc", "--namespace", namespace,
+			"--selector=!upkeep.dev/history", "-o=go-template="+template))
 	}
 	return all.String()
 }
