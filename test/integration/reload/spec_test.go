@@ -45,8 +45,11 @@ var _ = Describe("The spec", func() {
 			everything + ", when: Always":                                       "spec.when",
 			everything + ", rollout: {timeout: 0s}":                             "spec.rollout.timeout",
 			everything + ", rollout: {maxConcurrent: 3000000000}":               "spec.rollout.maxConcurrent",
-			everything + ", rollout: {onFailure: Rollback}":                     "spec.rollout.onFailure",
+			everything + ", rollout: {onFailure: Retry}":                        "spec.rollout.onFailure",
 			everything + ", sources: {include: [{kind: Service, name: a}]}":     "spec.sources.include[0].kind",
+			everything + ", rollout: {canary: -1}":                              "spec.rollout.canary",
+			everything + ", rollout: {bake: a while}":                           "spec.rollout.bake",
+			everything + ", history: {limit: 51}":                               "spec.history.limit",
 			everything + ", windows: [{schedule: 'every night', duration: 1h}]": "spec.windows[0].schedule",
 			everything + ", windows: [{schedule: '0 2 * * *'}]":                 "spec.windows[0].duration",
 		} {
