@@ -153,30 +153,56 @@ func (r *releases) objection(ctx context.Context, namespace, resource, name stri
 	if err := r.client.Get(ctx, client.ObjectKeyFromObject(live), live); err != nil {
 		return "", client.IgnoreNotFound(err)
 	}
-	if reason := r.keeps(live); reason != "" {
-		return "wrong deletion: " + reason, nil
-	}
 	var backups corev1.SecretList
 	if err := r.client.List(ctx, &backups, client.InNamespace(pruned), client.HasLabels{v1alpha1.BackupLabel}); err != nil {
 		return "", err
 	}
-	if !slices.ContainsFunc(backups.Items, func(backup corev1.Secret) bool { return holds(backup, live) }) {
+	var saved, discarded []unstructured.Unstructured
+	for _, backup := range backups.Items {
+		if backup.UID == live.GetUID() {
+			discarded = contentOf(backup)
+		} else {
+			saved = append(saved, contentOf(backup)...)
+		}
+	}
+	switch reason := r.keeps(live); {
+	case discarded != nil:
+		return r.objectionToDiscarding(ctx, discarded, saved)
+	case reason != "":
+		return "wrong deletion: " + reason, nil
+	case !slices.ContainsFunc(saved, func(o unstructured.Unstructured) bool {
+		return sameName(&o, live) && reflect.DeepEqual(o.Object["data"], live.Object["data"])
+	}):
 		return "deletion without a backup of the object as it is", nil
 	}
 	return "", nil
 }
 
-// holds reads a backup of one part by its stored format.
-func holds(backup corev1.Secret, live *unstructured.Unstructured) bool {
+// objectionToDiscarding is objection for a backup. Each of its objects has to exist still, or be in another backup.
+func (r *releases) objectionToDiscarding(ctx context.Context, discarded, saved []unstructured.Unstructured) (string, error) {
+	for _, object := range discarded {
+		if slices.ContainsFunc(saved, func(o unstructured.Unstructured) bool { return sameName(&o, &object) }) {
+			continue
+		}
+		if err := r.client.Get(ctx, client.ObjectKey{Namespace: pruned, Name: object.GetName()}, object.DeepCopy()); err != nil {
+			return "wrong deletion: it is the only backup of " + object.GetName(), client.IgnoreNotFound(err)
+		}
+	}
+	return "", nil
+}
+
+func sameName(a, b *unstructured.Unstructured) bool {
+	return a.GetKind() == b.GetKind() && a.GetName() == b.GetName()
+}
+
+// contentOf reads a backup of one part by its stored format.
+func contentOf(backup corev1.Secret) []unstructured.Unstructured {
 	var content struct{ Objects []unstructured.Unstructured }
 	unpacked, err := gzip.NewReader(bytes.NewReader(backup.Data["v1.json.gz"]))
 	if err != nil || json.NewDecoder(unpacked).Decode(&content) != nil {
-		return false
+		return nil
 	}
-	return slices.ContainsFunc(content.Objects, func(saved unstructured.Unstructured) bool {
-		return saved.GetKind() == live.GetKind() && saved.GetName() == live.GetName() &&
-			reflect.DeepEqual(saved.Object["data"], live.Object["data"])
-	})
+	return content.Objects
 }
 
 // leftovers names the objects that should have been pruned.

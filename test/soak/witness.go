@@ -150,7 +150,7 @@ func (w *witness) patched(app string, c *call, response *http.Response) error {
 // delete judges a deletion by the state that it met, which the soak's own edits cannot change meanwhile.
 func (w *witness) delete(request *http.Request, c *call) (*http.Response, error) {
 	namespace, resource, name := c.object()
-	if bytes.Contains(c.body, []byte(`"dryRun"`)) || resource == "secrets" && strings.HasPrefix(name, "upkeep-") {
+	if bytes.Contains(c.body, []byte(`"dryRun"`)) || namespace == guarded && strings.HasPrefix(name, "upkeep-history-") {
 		return w.transport.RoundTrip(request)
 	}
 	var objection string
