@@ -40,6 +40,10 @@ const (
 	RestartedAtAnnotation = "upkeep.dev/restarted-at"
 )
 
+// ReloadProgressAnnotation, on a pod, says how far a reload in place is with it. Writing it also makes the kubelet refresh
+// the pod's volumes.
+const ReloadProgressAnnotation = "upkeep.dev/reload-progress"
+
 // RevertFinalizer keeps a deleted VolumePatch until its volumes are off again.
 const RevertFinalizer = "upkeep.dev/revert"
 

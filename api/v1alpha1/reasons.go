@@ -14,27 +14,28 @@ const (
 
 // Reasons about targets and their rollouts, shared by ReloadPolicy and VolumePatch.
 const (
-	ReasonNoTargets        = "NoTargets"
-	ReasonTargetNotFound   = "TargetNotFound"
-	ReasonImmutable        = "Immutable"
-	ReasonSourceMissing    = "SourceMissing"
-	ReasonPaused           = "Paused"
-	ReasonWaitingForSlot   = "WaitingForSlot"
-	ReasonWaitingForCanary = "WaitingForCanary"
-	ReasonBaking           = "Baking"
-	ReasonRolledBack       = "RolledBack"
-	ReasonRecording        = "Recording"
-	ReasonRolling          = "Rolling"
-	ReasonEvicting         = "Evicting"
-	ReasonEvictionBlocked  = "EvictionBlocked"
-	ReasonOnDelete         = "OnDelete"
-	ReasonPartitioned      = "Partitioned"
-	ReasonAlreadyUnhealthy = "AlreadyUnhealthy"
-	ReasonUnavailable      = "Unavailable"
-	ReasonRolloutFailed    = "RolloutFailed"
-	ReasonHalted           = "Halted"
-	ReasonUnreadable       = "Unreadable"
-	ReasonReverted         = "Reverted"
+	ReasonNoTargets         = "NoTargets"
+	ReasonTargetNotFound    = "TargetNotFound"
+	ReasonImmutable         = "Immutable"
+	ReasonSourceMissing     = "SourceMissing"
+	ReasonPaused            = "Paused"
+	ReasonWaitingForSlot    = "WaitingForSlot"
+	ReasonWaitingForCanary  = "WaitingForCanary"
+	ReasonBaking            = "Baking"
+	ReasonRolledBack        = "RolledBack"
+	ReasonRecording         = "Recording"
+	ReasonRolling           = "Rolling"
+	ReasonEvicting          = "Evicting"
+	ReasonEvictionBlocked   = "EvictionBlocked"
+	ReasonOnDelete          = "OnDelete"
+	ReasonPartitioned       = "Partitioned"
+	ReasonAlreadyUnhealthy  = "AlreadyUnhealthy"
+	ReasonUnavailable       = "Unavailable"
+	ReasonRolloutFailed     = "RolloutFailed"
+	ReasonHalted            = "Halted"
+	ReasonUnreadable        = "Unreadable"
+	ReasonReverted          = "Reverted"
+	ReasonContainerNotFound = "ContainerNotFound"
 )
 
 // Reasons of ReloadPolicy and ClusterReloadPolicy.
@@ -52,13 +53,14 @@ const (
 	ReasonSkipped          = "Skipped"
 	ReasonNoHistory        = "NoHistory"
 	ReasonKeyUnavailable   = "KeyUnavailable"
+	ReasonReloading        = "Reloading"
+	ReasonPortNotFound     = "PortNotFound"
 )
 
 // Reasons of VolumePatch.
 const (
 	ReasonApplied            = "Applied"
 	ReasonConflict           = "Conflict"
-	ReasonContainerNotFound  = "ContainerNotFound"
 	ReasonVolumeNotFound     = "VolumeNotFound"
 	ReasonAccessModeConflict = "AccessModeConflict"
 )
@@ -66,6 +68,7 @@ const (
 // Reasons that only Events carry.
 const (
 	ReasonRestarted       = "Restarted"
+	ReasonReloaded        = "Reloaded"
 	ReasonPatched         = "Patched"
 	ReasonUnpatched       = "Unpatched"
 	ReasonPodEvicted      = "PodEvicted"
@@ -73,9 +76,8 @@ const (
 	ReasonSelectorOverlap = "SelectorOverlap"
 )
 
-// Reasons of the Events on workloads that have Reloader's annotations. The first two are Reloader's own.
+// Reasons of the Events on workloads that have Reloader's annotations. Reloaded and ReloadFail are Reloader's own.
 const (
-	ReasonReloaded          = "Reloaded"
 	ReasonReloadFail        = "ReloadFail"
 	ReasonInvalidAnnotation = "InvalidAnnotation"
 )

@@ -69,6 +69,7 @@ type ClusterReloadPolicySpec struct {
 }
 
 // ReloadPolicySpec says which workloads restart, for what, and how fast.
+// +kubebuilder:validation:XValidation:rule="!has(self.reload) || has(self.strategy) && self.strategy == 'InPlace'",message="reload needs strategy: InPlace"
 type ReloadPolicySpec struct {
 	// Targets are the workloads. They start in this order, then by name.
 	// +listType=atomic
@@ -97,10 +98,15 @@ type ReloadPolicySpec struct {
 	// +optional
 	Windows []Window `json:"windows,omitempty"`
 
-	// Strategy is Template, or Evict to replace pods without ever writing the pod template.
+	// Strategy is Template; Evict, to replace pods without ever writing the pod template; or InPlace, to give running pods
+	// the files that their kubelet can refresh, and restart as Template does for any other change.
 	// +kubebuilder:default=Template
 	// +optional
 	Strategy Strategy `json:"strategy,omitempty"`
+
+	// Reload tells the application of its new files, under the strategy InPlace. Without it, they are only refreshed.
+	// +optional
+	Reload *Reload `json:"reload,omitempty"`
 
 	// Rollout paces the restarts.
 	// +kubebuilder:default={}
@@ -219,12 +225,13 @@ const (
 	WhenRestartRequired When = "RestartRequired"
 )
 
-// Strategy is how pods are replaced.
-// +kubebuilder:validation:Enum=Template;Evict
+// Strategy is how pods get a change.
+// +kubebuilder:validation:Enum=Template;Evict;InPlace
 type Strategy string
 
 // The values of strategy.
 const (
 	StrategyTemplate Strategy = "Template"
 	StrategyEvict    Strategy = "Evict"
+	StrategyInPlace  Strategy = "InPlace"
 )

@@ -140,6 +140,96 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+              reload:
+                description: Reload tells the application of its new files, under
+                  the strategy InPlace. Without it, they are only refreshed.
+                properties:
+                  delay:
+                    default: 5s
+                    description: Delay is the time between asking the kubelet for
+                      the files and the call.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s, 10m or 1h30m, of at
+                        most 87600h
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        <= duration('87600h')
+                  exec:
+                    description: Exec is a command to run in the pod. Any exit code
+                      but 0 is a failure.
+                    properties:
+                      command:
+                        description: Command is the program and its arguments. No
+                          shell reads them.
+                        items:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxItems: 32
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      container:
+                        description: Container is where the command runs. The default
+                          is the one that kubectl exec picks.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - command
+                    type: object
+                  http:
+                    description: HTTP is a request to the pod, through the API server's
+                      proxy. Any status but 2xx is a failure.
+                    properties:
+                      method:
+                        default: POST
+                        description: Method is POST, PUT or GET.
+                        enum:
+                        - POST
+                        - PUT
+                        - GET
+                        type: string
+                      path:
+                        default: /
+                        description: Path may end in a query.
+                        maxLength: 1024
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must begin with /, and have spaces and other special
+                            characters percent-encoded
+                          rule: self.matches('^/([A-Za-z0-9._~!$&()*+,;=:@/?-]|%[0-9A-Fa-f]{2})*$')
+                        - message: must not contain '..'
+                          rule: '!self.matches(''([.]|%2[eE]){2}'')'
+                      port:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: Port is a number, or the name of one of the pod's
+                          container ports.
+                        maxLength: 15
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a number from 1 to 65535, without quotes,
+                            or the name of a container port
+                          rule: 'type(self) == int ? self >= 1 && self <= 65535 :
+                            self.matches(''^[a-z0-9]+(-[a-z0-9]+)*$'') && self.matches(''[a-z]'')'
+                      scheme:
+                        default: HTTP
+                        description: Scheme is HTTP or HTTPS. The API server does
+                          not verify a pod's certificate.
+                        enum:
+                        - HTTP
+                        - HTTPS
+                        type: string
+                    required:
+                    - port
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set only one of http and exec
+                  rule: '!(has(self.http) && has(self.exec))'
               rollout:
                 default: {}
                 description: Rollout paces the restarts.
@@ -380,11 +470,13 @@ spec:
                 type: object
               strategy:
                 default: Template
-                description: Strategy is Template, or Evict to replace pods without
-                  ever writing the pod template.
+                description: |-
+                  Strategy is Template; Evict, to replace pods without ever writing the pod template; or InPlace, to give running pods
+                  the files that their kubelet can refresh, and restart as Template does for any other change.
                 enum:
                 - Template
                 - Evict
+                - InPlace
                 type: string
               suspend:
                 description: Suspend stops all action. What becomes due meanwhile
@@ -515,6 +607,9 @@ spec:
             - namespaceSelector
             - targets
             type: object
+            x-kubernetes-validations:
+            - message: 'reload needs strategy: InPlace'
+              rule: '!has(self.reload) || has(self.strategy) && self.strategy == ''InPlace'''
           status:
             default:
               observedGeneration: -1

@@ -130,14 +130,19 @@ spec:
           all.
         displayName: namespaceSelector
         path: namespaceSelector
+      - description: Reload tells the application of its new files, under the strategy
+          InPlace. Without it, they are only refreshed.
+        displayName: reload
+        path: reload
       - description: Rollout paces the restarts.
         displayName: rollout
         path: rollout
       - description: Sources are the objects whose changes count.
         displayName: sources
         path: sources
-      - description: Strategy is Template, or Evict to replace pods without ever writing
-          the pod template.
+      - description: Strategy is Template; Evict, to replace pods without ever writing
+          the pod template; or InPlace, to give running pods the files that their
+          kubelet can refresh, and restart as Template does for any other change.
         displayName: strategy
         path: strategy
       - description: Suspend stops all action. What becomes due meanwhile happens
@@ -313,14 +318,19 @@ spec:
           it is given, or rollout.onFailure is Rollback.
         displayName: history
         path: history
+      - description: Reload tells the application of its new files, under the strategy
+          InPlace. Without it, they are only refreshed.
+        displayName: reload
+        path: reload
       - description: Rollout paces the restarts.
         displayName: rollout
         path: rollout
       - description: Sources are the objects whose changes count.
         displayName: sources
         path: sources
-      - description: Strategy is Template, or Evict to replace pods without ever writing
-          the pod template.
+      - description: Strategy is Template; Evict, to replace pods without ever writing
+          the pod template; or InPlace, to give running pods the files that their
+          kubelet can refresh, and restart as Template does for any other change.
         displayName: strategy
         path: strategy
       - description: Suspend stops all action. What becomes due meanwhile happens
@@ -646,6 +656,7 @@ spec:
           verbs:
           - delete
           - list
+          - patch
           - watch
         - apiGroups:
           - ""

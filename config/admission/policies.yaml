@@ -425,6 +425,31 @@ spec:
       authorizer.group('').resource('secrets').namespace(variables.scope).check('patch').allowed()
     messageExpression: "'spec.rollout.onFailure: you may not patch secrets' + variables.refusals[1]"
     reason: Forbidden
+  - expression: |-
+      !(object.spec.?strategy.orValue('') == 'InPlace') ||
+      authorizer.group('').resource('pods').namespace(variables.scope).check('patch').allowed()
+    messageExpression: "'spec.strategy: you may not patch pods' + variables.refusals[1]"
+    reason: Forbidden
+  - expression: |-
+      !(object.spec.?reload.?exec.hasValue()) ||
+      authorizer.group('').resource('pods').subresource('exec').namespace(variables.scope).check('create').allowed()
+    messageExpression: "'spec.reload.exec: you may not create pods/exec' + variables.refusals[1]"
+    reason: Forbidden
+  - expression: |-
+      !(object.spec.?reload.?http.?method.orValue('') == 'POST') ||
+      authorizer.group('').resource('pods').subresource('proxy').namespace(variables.scope).check('create').allowed()
+    messageExpression: "'spec.reload.http: you may not create pods/proxy' + variables.refusals[1]"
+    reason: Forbidden
+  - expression: |-
+      !(object.spec.?reload.?http.?method.orValue('') == 'PUT') ||
+      authorizer.group('').resource('pods').subresource('proxy').namespace(variables.scope).check('update').allowed()
+    messageExpression: "'spec.reload.http: you may not update pods/proxy' + variables.refusals[1]"
+    reason: Forbidden
+  - expression: |-
+      !(object.spec.?reload.?http.?method.orValue('') == 'GET') ||
+      authorizer.group('').resource('pods').subresource('proxy').namespace(variables.scope).check('get').allowed()
+    messageExpression: "'spec.reload.http: you may not get pods/proxy' + variables.refusals[1]"
+    reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -27,6 +27,8 @@ rbac:
   userRoles: true
   # Further kinds that PruneSets may delete, as plural.group.
   pruneKinds: []
+  # Let the manager call the hooks of strategy: InPlace, through pods/proxy and pods/exec.
+  inPlace: false
   # Rights for features that extraArgs turns on.
   jobs: false
   argoRollouts: false

@@ -44,7 +44,7 @@ func (e *examination) governed(ctx context.Context) error {
 		if u.doubt != nil {
 			e.findf(u.ref, v1alpha1.ReasonPossiblyStale, "%s", u.doubt.Outcome().Message)
 		}
-		if !w.Probed && w.MinReady == 0 && u.rules.Limits.Bake == 0 {
+		if w.ProbeLag == 0 && w.MinReady == 0 && u.rules.Limits.Bake == 0 {
 			e.findf(u.ref, ReasonNoReadinessProbe, "%s restarts it, and its pods count as available as soon as they start, "+
 				"so a bad config passes unseen; give it a readiness probe or minReadySeconds, or set rollout.bake", u.policy)
 		}

@@ -32,6 +32,8 @@ const (
 	ArrivesByItself Arrival = "ByItself"
 	// ArrivesByRestart means that the governing policy restarts the pods.
 	ArrivesByRestart Arrival = "Restart"
+	// ArrivesInPlace means that the governing policy reloads the running pods.
+	ArrivesInPlace Arrival = "InPlace"
 	// ArrivesNever means that a restart is needed, and that nothing does one.
 	ArrivesNever Arrival = "Never"
 	// ArrivesNowhere means that no container sees the data.
@@ -126,18 +128,33 @@ func (c *Cluster) consumers(ctx context.Context) (all []*consumer, pods []*corev
 }
 
 // arrival says how a change of what one use reads would reach the pods, and why.
-func (u *consumer) arrival(use refs.Use, src *config.Source) (Arrival, string) {
+func (u *consumer) arrival(use refs.Use, catalog config.Catalog) (Arrival, string) {
+	src := catalog.Source(u.ref.Namespace, use.Object)
 	switch obstacle := u.obstacle(use, src); {
 	case use.Via == refs.Named:
 		return ArrivesNowhere, "no container sees its data"
 	case u.workload != nil && u.workload.Mode == workload.NextRun:
 		return ArrivesByItself, "arrives by itself, with the next run"
 	case obstacle == "":
-		return ArrivesByRestart, fmt.Sprintf("%s restarts the pods", u.policy)
+		return u.delivery(use, catalog)
 	case reload.KubeletRefreshes(use, src):
 		return ArrivesByItself, "arrives by itself, in about a minute"
 	default:
 		return ArrivesNever, "needs a restart, but " + obstacle
+	}
+}
+
+// delivery is the arrival of a change that the governing policy acts on.
+func (u *consumer) delivery(use refs.Use, catalog config.Catalog) (Arrival, string) {
+	switch inPlace := u.rules.Limits.InPlace; {
+	case inPlace == nil:
+		return ArrivesByRestart, fmt.Sprintf("%s restarts the pods", u.policy)
+	case !u.rules.ReloadsInPlace(u.workload, catalog, use):
+		return ArrivesByRestart, fmt.Sprintf("needs a restart, so %s restarts the pods", u.policy)
+	case inPlace.Hook == nil:
+		return ArrivesInPlace, fmt.Sprintf("%s refreshes the files in place, and calls no hook", u.policy)
+	default:
+		return ArrivesInPlace, fmt.Sprintf("%s reloads the pods in place, by %s", u.policy, inPlace.Hook)
 	}
 }
 

@@ -147,7 +147,7 @@ func (e *examination) uncovered(u *consumer) {
 		if u.ref.Kind == "Job" || !use.Via.NeedsRestart() || src != nil && src.Immutable {
 			continue
 		}
-		if arrival, why := u.arrival(use, src); arrival == ArrivesNever {
+		if arrival, why := u.arrival(use, e.state); arrival == ArrivesNever {
 			e.findf(u.ref, ReasonNoReloadPolicy, "reads %s by %s: a change %s", use.Object, use.Via, why)
 		}
 	}

@@ -164,13 +164,15 @@ func (c *Cluster) link(u *consumer, object refs.Object) (link Link) {
 	consumed := slices.ContainsFunc(uses, func(use refs.Use) bool { return use.Via != refs.Named })
 	for _, use := range uses {
 		described := Use{Key: use.Key, Via: use.Via.String()}
-		described.Arrival, described.Message = u.arrival(use, src)
+		described.Arrival, described.Message = u.arrival(use, c.state)
 		if (use.Via != refs.Named || !consumed) && !slices.Contains(link.Uses, described) {
 			link.Uses = append(link.Uses, described)
 		}
 	}
 	if slices.Contains(u.included, object) && !u.spec.Suspend {
-		link.Uses = append(link.Uses, Use{Via: "sources.include", Arrival: ArrivesByRestart, Message: u.policy.String() + " restarts the pods"})
+		included := Use{Via: "sources.include"}
+		included.Arrival, included.Message = u.delivery(refs.Use{Object: object}, c.state)
+		link.Uses = append(link.Uses, included)
 	}
 	if u.doubt != nil && slices.Contains(u.doubt.Sources, object.String()) {
 		link.Notes = append(link.Notes, v1alpha1.ReasonPossiblyStale+": "+u.doubt.Outcome().Message)

@@ -29,7 +29,7 @@ import (
 // Item is what would become of one object, or of a target that matches none.
 type Item struct {
 	v1alpha1.ObjectStatus `json:",inline"`
-	// Change means that the manager would restart, patch or delete it.
+	// Change means that the manager would restart, reload, patch or delete it.
 	Change bool `json:"change"`
 	// Diff is a VolumePatch's change to the pod spec, in unified format.
 	Diff string `json:"diff,omitempty"`
@@ -163,7 +163,10 @@ func items(forecast engine.Forecast) []Item {
 	for _, planned := range forecast.Workloads {
 		item := itemOf(planned.Workload.Ref(), planned.Outcome, planned.Start != nil)
 		if start := planned.Start; start != nil {
-			item.Reason, item.Message = v1alpha1.ReasonRolling, "would "+start.Intent
+			item.Reason, item.Message = v1alpha1.ReasonRolling, "would "+start.Intent+start.Keys
+			if start.Event != nil && start.Event.Reason == v1alpha1.ReasonReloaded {
+				item.Reason = v1alpha1.ReasonReloading
+			}
 			if start.Storage != nil {
 				item.Diff = diff(&planned.Workload.Storage, start.Storage)
 			}

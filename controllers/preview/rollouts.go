@@ -90,7 +90,7 @@ func (r *Rollouts) check(ctx context.Context, d draft) (*health.Problem, error) 
 	if at := slices.IndexFunc(pods.Items, func(pod workload.Pod) bool { return !pod.Outdated && pod.CrashLooping(now) }); at >= 0 {
 		return &health.Problem{Failed: pods.Items[at].Crash.Restarts >= maxRestarts, Detail: pods.Items[at].DescribeCrash()}, nil
 	}
-	if problem == nil && !w.Probed && w.Serving(pods.Items, unprobedFor, now).Count < w.Desired {
+	if problem == nil && w.ProbeLag == 0 && w.Serving(pods.Items, unprobedFor, now).Count < w.Desired {
 		problem = &health.Problem{Detail: "its pods have no readiness probe, and have only just started"}
 	}
 	return problem, nil

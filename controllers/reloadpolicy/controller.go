@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,9 +15,11 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster"
+	"upkeep.dev/upkeep/controllers/internal/cluster/podhooks"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
 	"upkeep.dev/upkeep/controllers/internal/cluster/store"
 	"upkeep.dev/upkeep/controllers/internal/engine"
+	"upkeep.dev/upkeep/controllers/internal/model/hook"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
@@ -91,7 +94,33 @@ func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile
 	if err != nil {
 		return r.withoutKey(ctx, all[at], err)
 	}
-	return reconcile.Result{}, r.engine.Run(ctx, all[at].forEngine(r.Shared, all, key, r.histories))
+	forbidden, err := r.forbidden(ctx, all[at])
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if forbidden.Reason != "" {
+		r.engine.Queue.AddAfter(name, podhooks.RecheckRights)
+	}
+	planner := reload.Planner{Key: key, Catalog: r.State, Histories: r.histories, Forbidden: forbidden}
+	return reconcile.Result{}, r.engine.Run(ctx, all[at].forEngine(r.Shared, all, planner))
+}
+
+// forbidden has a reason if a policy is to reload in place, and the manager may not.
+func (r *reconciler) forbidden(ctx context.Context, p *policy) (outcome.Outcome, error) {
+	call, invalid := hook.Compile(p.spec.Reload)
+	if p.spec.Strategy != v1alpha1.StrategyInPlace || invalid != nil || p.spec.DryRun || p.spec.Suspend {
+		return outcome.Outcome{}, nil //nolint:nilerr // The engine reports a spec that is wrong.
+	}
+	missing, err := r.PodHooks.Missing(ctx, p.Policy.Namespace, call)
+	if len(missing) == 0 {
+		return outcome.Outcome{}, err
+	}
+	var rights []string
+	for _, right := range missing {
+		rights = append(rights, right.String())
+	}
+	return outcome.Stalled.Becausef(v1alpha1.ReasonForbidden, "nothing is reloaded in place, since the manager may not %s; "+
+		"install it with the overlay config/in-place, or the Helm value rbac.inPlace=true", strings.Join(rights, " or ")), nil
 }
 
 // withoutKey reports why nothing can be done, and leaves the engine out of it.

@@ -98,13 +98,12 @@ func contenders(all []*policy, asking *policy) []*reload.Contender {
 	return found
 }
 
-// forEngine gives a policy its planner. One that is wrong still governs, so that no other acts in its place.
-func (p *policy) forEngine(
-	shared cluster.Shared, all []*policy, key reload.DigestKey, histories reload.Histories,
-) *engine.Policy[reload.Memo] {
+// forEngine gives a planner a policy's rules. A policy that is wrong still governs, so that no other acts in its place.
+func (p *policy) forEngine(shared cluster.Shared, all []*policy, planner reload.Planner) *engine.Policy[reload.Memo] {
 	result, namespaceLabels := cluster.ForEngine[reload.Memo](shared, p.Policy.Kind, p, p.status), shared.State.NamespaceLabels
-	result.Version, result.Controls, result.Targets = versionOf(all), p.spec.Controls, p.Targets
-	result.Overall = outcome.Done.Because(v1alpha1.ReasonUpToDate, "all pods have the current values of the sources that count")
+	result.Version, result.Controls, result.Targets = versionOf(all)+planner.Forbidden.Message, p.spec.Controls, p.Targets
+	result.Overall = cmp.Or(planner.Forbidden,
+		outcome.Done.Because(v1alpha1.ReasonUpToDate, "all pods have the current values of the sources that count"))
 	result.Covers = func(w *workload.Workload) (int, bool) {
 		match, ok := p.Match(w, namespaceLabels)
 		return match.Rank, ok
@@ -113,7 +112,8 @@ func (p *policy) forEngine(
 	if result.Invalid = cmp.Or(p.invalid, err); result.Invalid != nil {
 		return result
 	}
-	planner, rivals := &reload.Planner{Rules: rules, Key: key, Catalog: shared.State, Histories: histories}, contenders(all, p)
+	rivals := contenders(all, p)
+	planner.Rules = rules
 	result.Limits, result.Halted = rules.Limits, planner.Halted
 	result.Watches = func(_ *workload.Workload, src *config.Source) bool { return rules.Sources.Includes(src) }
 	result.Plan = func(view rollout.View, memo *reload.Memo) rollout.Step {

@@ -53,7 +53,7 @@ func NewPreviewer(
 func (p *Previewer) Preview(ctx context.Context) (map[outcome.Ref]engine.Forecast, error) {
 	forecasts := map[outcome.Ref]engine.Forecast{}
 	for _, each := range p.policies {
-		policy := each.forEngine(p.shared, p.policies, p.key, &histories{Shared: p.shared})
+		policy := each.forEngine(p.shared, p.policies, reload.Planner{Key: p.key, Catalog: p.shared.State, Histories: &histories{Shared: p.shared}})
 		forecast, err := engine.Preview(ctx, p.shared.State, policy, p.memos[each.Policy], p.shared.Clock.Now())
 		if err != nil {
 			return nil, err

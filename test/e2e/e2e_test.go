@@ -59,10 +59,11 @@ func specs(installer installer) {
 		})
 	}
 
-	// What a kubelet does with a crash is the same however Upkeep was installed.
+	// What a kubelet does with a crash or a file is the same however Upkeep was installed.
 	if installer.name == installers[0].name {
 		It("stalls on a config that crashes pods at once, and on one that does after ten seconds", stallOnCrashes)
 		It("takes a config that crashes pods after twenty seconds back from one of six workloads", rollBackALateCrash)
+		It("gives three running pods a new file, and stops a broken one at the first", reloadInPlace)
 	}
 
 	It("holds a policy's author to their own rights", func(ctx context.Context) {

@@ -12,37 +12,14 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-// The pods have no probe.
-const sharingApp = `---
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: %[1]s}
-spec:
-  selector: {matchLabels: {app: %[1]s}}
-  template:
-    metadata: {labels: {app: %[1]s}}
-    spec:
-      containers:
-      - name: main
-        image: nginx:1.27
-        command: [sh, -c, 'trap exit TERM; sleep "$LIFE" & wait; exit 78']
-        envFrom: [{configMapRef: {name: shared}}]
-`
-
 const safePolicy = `{apiVersion: upkeep.dev/v1alpha1, kind: ReloadPolicy, metadata: {name: safe},
   spec: {targets: [{selector: {}}], rollout: {canary: 1, bake: 30s, onFailure: Rollback}}}`
 
 func rollBackALateCrash(ctx context.Context) {
-	const namespace = "upkeep-e2e-rollback"
-	in := "--namespace=" + namespace
-	Expect(admin.CreateNamespace(ctx, namespace)).To(Succeed())
-	DeferCleanup(func() {
-		kubectl("delete", "reloadpolicies,deployments,pods", "--all", in, waiting)
-		kubectl("delete", "namespace", namespace, "--wait=false")
-	})
+	in := scratchNamespace(ctx, "upkeep-e2e-rollback")
 	kubectl("create", "configmap", "shared", in, "--from-literal=LIFE=infinity")
 	for name := range strings.FieldsSeq("a b c d e f") {
-		pipe(fmt.Sprintf(sharingApp, name), "apply", in, "-f-")
+		pipe(fmt.Sprintf(mortalApp, name, "shared"), "apply", in, "-f-")
 	}
 	kubectl("rollout", "status", "deployments", in, waiting)
 	pipe(safePolicy, "apply", in, "-f-")

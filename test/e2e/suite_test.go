@@ -59,6 +59,24 @@ func helm(args ...string) {
 	Expect(admin.Helm(context.Background(), args...)).Error().NotTo(HaveOccurred())
 }
 
+// scratchNamespace makes a namespace for one spec, and returns the flag that names it.
+func scratchNamespace(ctx context.Context, name string) (in string) {
+	GinkgoHelper()
+	in = "--namespace=" + name
+	Expect(admin.CreateNamespace(ctx, name)).To(Succeed())
+	DeferCleanup(func() {
+		kubectl("delete", "reloadpolicies,deployments,pods", "--all", in, waiting)
+		kubectl("delete", "namespace", name, "--wait=false")
+	})
+	return in
+}
+
+// stalled returns the message of a ReloadPolicy that is Stalled, or else "".
+func stalled(in, policy string) string {
+	GinkgoHelper()
+	return kubectl("get", "reloadpolicy", policy, in, `-o=jsonpath={.status.conditions[?(@.type=="Stalled")].message}`)
+}
+
 // writeFile writes below dir, making directories as needed.
 func writeFile(dir, name, content string) {
 	GinkgoHelper()

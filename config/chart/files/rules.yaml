@@ -30,6 +30,7 @@ tenant:
   verbs:
   - delete
   - list
+  - patch
   - watch
 - apiGroups:
   - ""
@@ -266,6 +267,22 @@ upkeep-edit:
   - patch
   - delete
   - deletecollection
+upkeep-in-place:
+- apiGroups:
+  - ""
+  resources:
+  - pods/proxy
+  verbs:
+  - get
+  - create
+  - update
+- apiGroups:
+  - ""
+  resources:
+  - pods/exec
+  verbs:
+  - get
+  - create
 upkeep-manager:
 - apiGroups:
   - ""
@@ -292,6 +309,7 @@ upkeep-manager:
   verbs:
   - delete
   - list
+  - patch
   - watch
 - apiGroups:
   - ""

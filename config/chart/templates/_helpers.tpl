@@ -38,6 +38,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- if .Values.rbac.jobs }}
 {{- include "upkeep.rule" (list "jobs.batch" "get, list, watch, create, patch") }}
 {{- end }}
+{{- if .Values.rbac.inPlace }}
+{{ include "upkeep.rules" (list . "upkeep-in-place") }}
+{{- end }}
 {{- with .Values.rbac.extraRules }}
 {{ toYaml . }}
 {{- end }}

@@ -34,6 +34,7 @@ rules:
   verbs:
   - delete
   - list
+  - patch
   - watch
 - apiGroups:
   - ""

@@ -93,7 +93,9 @@ func Itself(change state.Change) []outcome.Ref {
 // NewEngine returns an engine, and the source by which it wakes its policies: for its timers, for its finished writes,
 // and for each change of their workloads, those workloads' pods and their sources.
 func NewEngine[Memo any](s Shared, writer engine.Writer) (*engine.Engine[Memo], Source) {
-	e := &engine.Engine[Memo]{Cluster: s.State, Writer: writer, Clock: s.Clock, NewRunner: s.Pool.NewRunner}
+	e := &engine.Engine[Memo]{
+		Cluster: s.State, Writer: writer, Clock: s.Clock, NewRunner: s.Pool.NewRunner, Reloader: s.PodHooks, Go: func(job func()) { go job() },
+	}
 	changes := s.WatchAfter(0, func(change state.Change) []outcome.Ref {
 		if translated, matters := s.forEngine(change); matters {
 			return e.Notice(translated)

@@ -1,5 +1,5 @@
 // Package cluster connects the controllers to the API server. Its subpackages are the only clients: state reads, writer
-// writes, and store keeps Upkeep's own Secrets.
+// writes, store keeps Upkeep's own Secrets, and podhooks reaches into running pods.
 package cluster
 
 import (
@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/cluster/podhooks"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
 	"upkeep.dev/upkeep/controllers/internal/cluster/writer"
 	"upkeep.dev/upkeep/controllers/internal/engine"
@@ -26,7 +27,7 @@ import (
 )
 
 const (
-	// maxRequests bounds the requests in flight for the whole manager, watches and leader election aside.
+	// maxRequests bounds the requests in flight for the whole manager, watches, leader election and reloads in place aside.
 	maxRequests = 32
 	// maxWrites of them may be writes to users' objects, so that a webhook that hangs leaves room for reads and status.
 	maxWrites = 24
@@ -36,6 +37,7 @@ const (
 type Shared struct {
 	State    *state.Cluster
 	Writer   *writer.Writer
+	PodHooks *podhooks.Client
 	Reporter *report.Reporter
 	// Core is for package store, and Events for the Reporter.
 	Core   corev1client.CoreV1Interface
@@ -49,6 +51,7 @@ type Shared struct {
 func Connect(config *rest.Config, options state.Options) (Shared, error) {
 	config = rest.CopyConfig(config)
 	config.WarningHandlerWithContext = writer.Warnings{}
+	podHooks, hooksErr := podhooks.New(rest.CopyConfig(config))
 	requests := semaphore.NewWeighted(maxRequests)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return limitedTransport{next, requests} })
 	httpClient, err := rest.HTTPClientFor(config)
@@ -57,13 +60,13 @@ func Connect(config *rest.Config, options state.Options) (Shared, error) {
 	}
 	c, clientErr := client.NewWithWatch(config, client.Options{HTTPClient: httpClient, Scheme: NewScheme(), FieldOwner: v1alpha1.FieldManager})
 	clientset, err := kubernetes.NewForConfigAndClient(config, httpClient)
-	if err := errors.Join(clientErr, err); err != nil {
+	if err := errors.Join(hooksErr, clientErr, err); err != nil {
 		return Shared{}, fmt.Errorf("creating a client: %w", err)
 	}
 	view := state.New(c, clientset.Discovery(), clock.RealClock{}, options)
 	return Shared{
 		State: view, Writer: &writer.Writer{Client: c, State: view}, Core: clientset.CoreV1(), Events: clientset.EventsV1(),
-		Pool: make(engine.Pool, maxWrites), Clock: clock.RealClock{},
+		PodHooks: podHooks, Pool: make(engine.Pool, maxWrites), Clock: clock.RealClock{},
 	}, nil
 }
 

@@ -25,7 +25,7 @@ type action[Memo any] struct {
 	planner[Memo]
 	tracker *tracker[Memo]
 	entry   *entry[Memo]
-	// granted is the rollout that pacing has admitted, or nil if the action may only write the record or remove a pod.
+	// granted is the rollout that pacing has admitted, or nil if the action may only write the record or act on pods.
 	granted *rollout.Demand
 
 	// result starts as the entry's evaluation, and ends as the latest.
@@ -40,8 +40,9 @@ func (r *run[Memo]) newAction(e *entry[Memo], granted *rollout.Demand) *action[M
 	return &action[Memo]{Engine: r.Engine, planner: r.plannerOf(e), tracker: r.tracker, entry: e, granted: granted, result: e.evaluation}
 }
 
-// perform plans the workload as it is at this moment, makes the write that is due, and plans it again.
-func (a *action[Memo]) perform(ctx context.Context, current *confirmation) {
+// perform plans the workload as it is at this moment, makes the write that is due, and plans it again. If what is due is
+// to visit pods, it returns the visits.
+func (a *action[Memo]) perform(ctx context.Context, current *confirmation) (visits []rollout.Visit) {
 	if a.granted != nil && len(a.granted.ExclusiveClaims) > 0 {
 		a.claimTurn.Lock()
 		defer a.claimTurn.Unlock()
@@ -49,17 +50,20 @@ func (a *action[Memo]) perform(ctx context.Context, current *confirmation) {
 	writeCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if a.err = current.check(writeCtx); a.err != nil {
-		return
+		return nil
 	}
-	if a.granted != nil || a.result.removes != "" {
+	if a.granted != nil || a.result.touchesPods() {
 		if a.err = a.Cluster.RefreshFreezes(writeCtx, a.result.workload.Namespace); a.err != nil {
-			return
+			return nil
 		}
 	}
 	heldSlot := a.result.holdsSlot
 	step, planned := a.replan(writeCtx)
 	if !planned || a.granted != nil && (step.HoldsSlot != heldSlot || !reflect.DeepEqual(a.result.demand, a.granted)) {
-		return // What the workload needs now has to be paced again.
+		return nil // What the workload needs now has to be paced again.
+	}
+	if a.granted == nil && step.Write == nil && len(step.Visits) > 0 {
+		return step.Visits
 	}
 	before := a.result.workload
 	var err error
@@ -84,6 +88,13 @@ func (a *action[Memo]) perform(ctx context.Context, current *confirmation) {
 		log.FromContext(ctx).V(1).Info("A request failed", "workload", before.Ref(), "error", err)
 		a.err = err
 	}
+	return nil
+}
+
+// finish hands the action back to its policy's next run.
+func (a *action[Memo]) finish() {
+	a.tracker.locked(func() { a.tracker.finished = append(a.tracker.finished, a) })
+	a.Queue.AddAfter(a.policy.Ref, 0)
 }
 
 // replan evaluates the workload as it is now, and reports whether it could.

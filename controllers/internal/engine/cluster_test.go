@@ -58,6 +58,7 @@ type cluster struct {
 	// onEdit sees each write of the manager's that is about to land. fault, if set, fails the next one.
 	onEdit func(*deployment, *workload.Edit)
 	fault  *fault
+	kubelet
 
 	// The view, and the watch events that are on their way to it.
 	sources     map[string]*config.Source
@@ -93,6 +94,7 @@ type pod struct {
 	volumes  []string
 	ready    bool
 	crash    *workload.Crash
+	mounted
 }
 
 func newCluster() *cluster {
@@ -141,9 +143,12 @@ func (c *cluster) add(name, configMap, key string) {
 			ConfigMapKeyRef: &corev1.ConfigMapKeySelector{LocalObjectReference: ref, Key: key},
 		}}}}
 	}
-	d := &deployment{config: configMap, key: key}
+	c.create(name, &deployment{config: configMap, key: key}, 1, corev1.PodSpec{Containers: []corev1.Container{container}})
+}
+
+func (c *cluster) create(name string, d *deployment, replicas int32, spec corev1.PodSpec) {
 	d.object.ObjectMeta = metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(name), Generation: 1}
-	d.object.Spec.Replicas, d.object.Spec.Template.Spec.Containers = new(int32(1)), []corev1.Container{container}
+	d.object.Spec.Replicas, d.object.Spec.Template.Spec = &replicas, spec
 	c.apps = append(c.apps, d)
 	c.store(d)
 	c.roll(d)
@@ -211,6 +216,7 @@ func (c *cluster) roll(d *deployment) {
 		case len(current) == replicas:
 			continue
 		case len(current) >= room || p.spoiledBy(broken):
+			p.ready = false
 		case p.spoiledBy(crashes), p.spoiledBy(late) && c.clock.Since(p.created) >= lateAfter:
 			p.ready = false
 			p.crash = &workload.Crash{Container: "main", ExitCode: 1, Restarts: ptr.Deref(p.crash, workload.Crash{}).Restarts + 1}
@@ -221,7 +227,7 @@ func (c *cluster) roll(d *deployment) {
 		current = append(current, p)
 	}
 	for len(current) < replicas {
-		current = append(current, pod{template: template, created: c.clock.Now().Truncate(time.Second), sees: c.wouldSee(d), volumes: d.volumes()})
+		current = append(current, pod{template: template, created: c.clock.Now().Truncate(time.Second), sees: c.wouldSee(d), volumes: d.volumes(), mounted: c.mount(d)})
 	}
 	if ready == room {
 		old = nil
@@ -306,7 +312,8 @@ func podsOf(w *workload.Workload, pods []pod) *workload.Pods {
 	result := &workload.Pods{}
 	for _, p := range pods {
 		result.Items = append(result.Items, workload.Pod{
-			Name: w.Name + "-1", Created: p.created, ReadySince: p.created, Ready: p.ready,
+			Name: cmp.Or(p.name, w.Name+"-1"), UID: types.UID(p.name), Reload: p.progress, FirstStart: p.started, Containers: []string{"main"},
+			Created: p.created, ReadySince: p.created, Ready: p.ready,
 			Available: p.ready, Crash: p.crash, Outdated: w.Observed && p.template != w.Template,
 		})
 	}

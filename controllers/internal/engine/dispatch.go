@@ -45,9 +45,15 @@ func (r *run[Memo]) dispatch(ctx context.Context, halts rollout.Halts) {
 	for i, a := range actions {
 		a.entry.action = a
 		jobs[i] = func() {
-			a.perform(ctx, current)
-			a.tracker.locked(func() { a.tracker.finished = append(a.tracker.finished, a) })
-			a.Queue.AddAfter(a.policy.Ref, 0)
+			if visits := a.perform(ctx, current); len(visits) > 0 {
+				// A pod may hang, so it is not given the place in the Runner that another workload waits for.
+				a.Go(func() {
+					a.visit(ctx, visits)
+					a.finish()
+				})
+			} else {
+				a.finish()
+			}
 		}
 	}
 	r.runner(jobs)
@@ -65,7 +71,7 @@ func (r *run[Memo]) writes(halts rollout.Halts) (actions []*action[Memo]) {
 		e := entries[c]
 		switch e.wait = c.Wait; {
 		case admitted.Has(c) || !e.mayAct(r.now):
-		case e.writes || e.removes != "":
+		case e.writes || e.touchesPods():
 			actions = append(actions, r.newAction(e, nil))
 		default:
 			e.retry = nil // If one is due, it now waits for a slot like any other start.

@@ -14,11 +14,13 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/gate"
+	"upkeep.dev/upkeep/controllers/internal/model/hook"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/target"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
@@ -56,6 +58,14 @@ type Writer interface {
 	Edit(ctx context.Context, w *workload.Workload, edit *workload.Edit) error
 	DryRun(ctx context.Context, w *workload.Workload, edit *workload.Edit) (rollout.DryRun, error)
 	RemovePod(ctx context.Context, namespace string, removal *rollout.Removal) error
+}
+
+// Reloader is what the engine reloads running pods with.
+type Reloader interface {
+	// Call returns a *hook.FailedError if the call has failed, and any other error if it was not made.
+	Call(ctx context.Context, namespace, pod string, call *hook.Hook) error
+	// Annotate stores a pod's progress. It does nothing if the pod is gone, or another has its name.
+	Annotate(ctx context.Context, namespace, pod string, uid types.UID, progress *workload.ReloadProgress) error
 }
 
 // Queue wakes a policy's controller.
@@ -135,6 +145,9 @@ type Engine[Memo any] struct {
 	Queue   Queue
 	// NewRunner is called once for each policy.
 	NewRunner func() Runner
+	// Reloader may be nil if no planner asks for visits. Go starts them in the background, outside any Runner.
+	Reloader Reloader
+	Go       func(job func())
 
 	// claimTurn lets one workload at a time mount an exclusive claim, so that the next, under any policy, sees it taken.
 	claimTurn sync.Mutex

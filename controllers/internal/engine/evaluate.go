@@ -43,12 +43,15 @@ type evaluation[Memo any] struct {
 type conclusion struct {
 	outcome   outcome.Outcome
 	holdsSlot bool
-	// writes means that the record is to be written, and removes is the pod to take out.
+	// writes means that the record is to be written, removes is the pod to take out, and visits means that pods are to be reloaded.
 	writes  bool
 	removes types.UID
+	visits  bool
 }
 
-func (e *evaluation[Memo]) hasWork() bool { return e.demand != nil || e.writes || e.removes != "" }
+func (c *conclusion) touchesPods() bool { return c.removes != "" || c.visits }
+
+func (e *evaluation[Memo]) hasWork() bool { return e.demand != nil || e.writes || e.touchesPods() }
 
 // planner asks a policy's planner about one workload.
 type planner[Memo any] struct {
@@ -69,7 +72,7 @@ func (p planner[Memo]) plan(w *workload.Workload, memo Memo, now time.Time, pods
 	result := evaluation[Memo]{
 		workload: w, memo: memo, recheckAt: step.RecheckAt,
 		failed: step.Failed, pending: step.Pending, tries: step.Tries, proves: step.Proves, group: step.Group, optedOut: step.OptedOut,
-		conclusion: conclusion{outcome: step.Outcome, holdsSlot: step.HoldsSlot, writes: step.Write != nil},
+		conclusion: conclusion{outcome: step.Outcome, holdsSlot: step.HoldsSlot, writes: step.Write != nil, visits: len(step.Visits) > 0},
 	}
 	if step.Start != nil {
 		result.demand, result.needsDryRun = new(step.Start.Demand), step.Start.Verify != nil

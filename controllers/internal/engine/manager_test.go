@@ -44,6 +44,8 @@ type manager struct {
 	// statusErr fails every status write, and errors counts the reconciles that have failed.
 	statusErr error
 	errors    int
+	// forbidden is the reload planner's.
+	forbidden outcome.Outcome
 
 	// These are guarded by the cluster's lock.
 	wakeAt map[string]time.Time
@@ -61,7 +63,7 @@ type policy struct {
 
 func newManager(g *WithT) *manager {
 	m := &manager{WithT: g, cluster: newCluster(), policies: map[string]*policy{}, onStep: func(*workload.Workload, rollout.Step) {}}
-	m.archive = &archive{manager: m, values: map[int64]history.Data{}}
+	m.archive = &archive{manager: m, values: map[int64]history.Data{}, onOverwrite: func(history.Data) {}}
 	m.restart()
 	return m
 }
@@ -75,7 +77,8 @@ func (m *manager) restart() {
 			m.jobs = append(m.jobs, jobs...)
 		}
 	}
-	m.reloads = &engine.Engine[reload.Memo]{Cluster: m, Writer: m, Clock: m.clock, Queue: m, NewRunner: runner}
+	m.reloads = &engine.Engine[reload.Memo]{Cluster: m, Writer: m, Clock: m.clock, Queue: m, NewRunner: runner, Reloader: m}
+	m.reloads.Go = func(job func()) { runner()([]func(){job}) }
 	m.volumes = &engine.Engine[volume.Memo]{Cluster: m, Writer: m, Clock: m.clock, Queue: m, NewRunner: runner}
 	m.wakeAt, m.jobs = map[string]time.Time{}, nil
 	for _, d := range m.apps {
@@ -167,13 +170,13 @@ func (m *manager) reconcile() (ran bool) {
 func (m *manager) reloadPlanner(name string) *reload.Planner {
 	rules, err := reload.Compile("ReloadPolicy", &metav1.ObjectMeta{Name: name}, m.policies[name].reload)
 	m.Expect(err).NotTo(HaveOccurred())
-	return &reload.Planner{Rules: rules, Key: reload.DigestKey("key"), Catalog: m, Histories: m.archive}
+	return &reload.Planner{Rules: rules, Key: reload.DigestKey("key"), Catalog: m, Histories: m.archive, Forbidden: m.forbidden}
 }
 
 func run[Memo any](m *manager, e *engine.Engine[Memo], name string, policy *engine.Policy[Memo]) {
 	p, plan := m.policies[name], policy.Plan
 	generation := p.generation
-	policy.Ref, policy.Version = outcome.Ref{Namespace: namespace, Name: name}, fmt.Sprint(generation)
+	policy.Ref, policy.Version = outcome.Ref{Namespace: namespace, Name: name}, fmt.Sprint(generation, m.forbidden)
 	policy.Generation, policy.Request, policy.Status, policy.Overall = generation, p.request, p.status, outcome.Done.Because("Done", "")
 	policy.OnEvent, policy.OnOutcome = func(*workload.Workload, rollout.Event) {}, func(*workload.Workload, outcome.Outcome) {}
 	policy.Plan = func(view rollout.View, memo *Memo) rollout.Step {

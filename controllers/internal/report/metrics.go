@@ -15,11 +15,12 @@ var (
 	factory = promauto.With(metrics.Registry)
 
 	restarts  = newCounter("upkeep_restarts_total", "Workloads restarted for a change of config.")
+	reloads   = newCounter("upkeep_reloads_total", "Workloads reloaded in place for a change of config.")
 	deletions = newCounter("upkeep_deletions_total", "Objects deleted by a PruneSet.")
 	patches   = newCounter("upkeep_volume_patches_total", "Writes that added, changed or removed volumes.")
 	rollbacks = newCounter("upkeep_rollbacks_total", "Sources that were written back, and workloads whose volumes were.")
 	counters  = map[string]*prometheus.CounterVec{
-		v1alpha1.ReasonRestarted: restarts, v1alpha1.ReasonDeleted: deletions,
+		v1alpha1.ReasonRestarted: restarts, v1alpha1.ReasonReloaded: reloads, v1alpha1.ReasonDeleted: deletions,
 		v1alpha1.ReasonPatched: patches, v1alpha1.ReasonUnpatched: patches, v1alpha1.ReasonRolledBack: rollbacks,
 	}
 

@@ -156,7 +156,7 @@ func (r *translator) rules() *reload.Rules {
 	rules := &reload.Rules{
 		Policy: PolicyKind, Sources: r.sourceRules(),
 		Debounce: reload.DefaultDebounce, MaxDelay: 10 * reload.DefaultDebounce,
-		Limits: Limits,
+		Strategy: reload.Template, Limits: Limits,
 	}
 	if text, set := w.Annotations[r.keys.pause]; set && w.Resource == workload.Deployments {
 		if period, err := time.ParseDuration(text); err != nil || period < 0 {

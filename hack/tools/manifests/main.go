@@ -1,4 +1,4 @@
-// Command manifests derives the other ways to install Upkeep from config/default, which it reads from standard input:
+// Command manifests derives the other ways to install Upkeep from config/in-place, which it reads from standard input:
 // the Role of a namespace-scoped install, the chart's rules, and the OLM bundle's manifests.
 package main
 

@@ -44,6 +44,7 @@ var _ = Describe("A policy's author", Ordered, ContinueOnFailure, func() {
 		policies    = harness.Rule("upkeep.dev", "*", "*")
 		deployments = harness.Rule("apps", "deployments", "patch")
 		workloads   = harness.Rule("apps", "*", "patch")
+		pods        = harness.Rule("", "pods", "patch")
 		services    = harness.Rule("", "services", "delete")
 		widgets     = harness.Rule("example.com", "*", "patch", "delete")
 	)
@@ -71,6 +72,8 @@ var _ = Describe("A policy's author", Ordered, ContinueOnFailure, func() {
 		Entry("with history", keeping("history: {}"), deployments, harness.Rule("", "configmaps", "get")),
 		Entry("with a rollback of Secrets", keeping("history: {secrets: true}, rollout: {onFailure: Rollback}"), deployments,
 			harness.Rule("", "configmaps", "get", "patch"), harness.Rule("", "secrets", "get", "patch")),
+		Entry("with a command", keeping("strategy: InPlace, reload: {exec: {command: [a]}}"), deployments, pods, harness.Rule("", "pods/exec", "create")),
+		Entry("with a request", keeping("strategy: InPlace, reload: {http: {port: 1, method: GET}}"), deployments, pods, harness.Rule("", "pods/proxy", "get")),
 		Entry("with no kind", reloadPolicy("{selector: {}}"), workloads),
 		Entry("with the most targets", volumePatch(numbered("{kind: w%d.example.com, name: a}", 15)+", {selector: {}}"),
 			widgets, workloads, harness.Rule("batch", "cronjobs", "patch")),
@@ -87,6 +90,12 @@ var _ = Describe("A policy's author", Ordered, ContinueOnFailure, func() {
 		Entry("by rolling back", keeping("rollout: {onFailure: Rollback}"), "patch configmaps", deployments, harness.Rule("", "configmaps", "get")),
 		Entry("by rolling Secrets back", keeping("history: {secrets: true}, rollout: {onFailure: Rollback}"), "patch secrets", deployments,
 			harness.Rule("", "configmaps", "get", "patch"), harness.Rule("", "secrets", "get")),
+		Entry("by annotating pods", keeping("strategy: InPlace"), "spec.strategy: you may not patch pods", deployments),
+		Entry("by a command", keeping("strategy: InPlace, reload: {exec: {command: [a]}}"), "create pods/exec", deployments,
+			harness.Rule("", "pods", "*"), harness.Rule("", "pods/proxy", "*")),
+		Entry("by a request", keeping("strategy: InPlace, reload: {http: {port: 1}}"), "create pods/proxy", deployments, pods, harness.Rule("", "pods/proxy", "get")),
+		Entry("by another method", keeping("strategy: InPlace, reload: {http: {port: 1, method: PUT}}"), "update pods/proxy", deployments, pods,
+			harness.Rule("", "pods/proxy", "get", "create")),
 		Entry("by leaving out the kind", reloadPolicy("{name: web}"), "you may not patch statefulsets", deployments),
 		Entry("by leaving it out of a VolumePatch", volumePatch("{name: web}"), "you may not patch cronjobs", workloads),
 		Entry("in the last of the most targets", volumePatch(numbered("{kind: w%d.example.com, name: a}", 15)+", {selector: {}}"),

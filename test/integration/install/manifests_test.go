@@ -81,6 +81,17 @@ var _ = Describe("The manifests", func() {
 		}
 	})
 
+	It("let the manager into pods only where that is asked for", func() {
+		csv, err := os.ReadFile(cluster.Path("bundle/manifests/upkeep.clusterserviceversion.yaml"))
+		Expect(err).NotTo(HaveOccurred())
+		for _, manifests := range []string{kustomize("config/default"), kustomize("config/namespaced"), chart(), string(csv)} {
+			Expect(manifests).NotTo(MatchRegexp(`- pods/(exec|proxy)`))
+		}
+		for _, manifests := range []string{kustomize("config/in-place"), chart("--set=rbac.inPlace=true"), chart("--set=rbac.inPlace=true,namespaces={a}")} {
+			Expect(manifests).To(And(ContainSubstring("- pods/exec"), ContainSubstring("- pods/proxy")))
+		}
+	})
+
 	It("aggregate prune rights by the label that a refused PruneSet recommends", func() {
 		Expect(kustomize("config/rbac")).To(MatchRegexp(`matchLabels:\s+%s: "true"`, v1alpha1.PrunerLabel))
 	})
@@ -108,6 +119,7 @@ imagePullSecrets: [{name: pull}]
 workloadKinds: {clonesets.apps.kruise.io: spec.template}
 rbac:
   pruneKinds: [certificates.cert-manager.io, limitranges]
+  inPlace: true
   jobs: true
   argoRollouts: true
   extraRules: [{apiGroups: [example.com], resources: [widgets], verbs: [get]}]
@@ -131,7 +143,7 @@ affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{t
 		for _, want := range []string{
 			"image: example.com/upkeep:7", "imagePullPolicy: Always", "name: pull",
 			"--workload-kind=clonesets.apps.kruise.io=spec.template", "- clonesets", "- apps.kruise.io",
-			"- certificates", "- limitranges", "- rollouts", "- secretproviderclasspodstatuses", "- widgets",
+			"- certificates", "- limitranges", "- rollouts", "- secretproviderclasspodstatuses", "- widgets", "- pods/exec",
 			"--zap-log-level=debug", "ALERT_ON_RELOAD", "name: alerts", "secretName: serving", "--metrics-cert-path",
 			"--metrics-secure=false", "note: one", "team: two", "priorityClassName: important", "key: dedicated", "topologyKey: rack",
 		} {

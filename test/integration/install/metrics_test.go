@@ -28,7 +28,10 @@ var _ = Describe("The metrics", func() {
 		apply("1-stale-subpath/3-change.yaml", "4-rotated-secret/2-policy.yaml")
 		other := harness.NewNamespace()
 		guarded := &v1alpha1.ReloadPolicy{ObjectMeta: other.Meta("guarded")}
-		other.Run(harness.ConfigMap("config", "MODE: one"), harness.Workload{Name: "web", Container: "envFrom: [{configMapRef: {name: config}}]"})
+		other.Run(harness.ConfigMap("config", "MODE: one"), harness.Workload{Name: "web", Container: "envFrom: [{configMapRef: {name: config}}]"},
+			harness.Workload{Name: "files", Pod: "volumes: [{name: v, configMap: {name: config}}]", Container: "volumeMounts: [{name: v, mountPath: /v}]"})
+		other.Apply(harness.Policy("ReloadPolicy", "files", "targets: [{name: files}], debounce: 0s, strategy: InPlace"))
+		harness.AwaitReady(&v1alpha1.ReloadPolicy{ObjectMeta: other.Meta("files")})
 		other.Apply(harness.Policy("ReloadPolicy", "guarded", "targets: [{name: web}], debounce: 0s, rollout: {maxRestarts: 1, onFailure: Rollback}"))
 		harness.AwaitReady(guarded)
 		other.Apply(harness.ConfigMap("config", "MODE: crashes"))
@@ -37,6 +40,7 @@ var _ = Describe("The metrics", func() {
 		other.Apply(harness.ConfigMap("config", "MODE: two"))
 		Eventually(m.plainMetrics).Should(And(
 			MatchRegexp(`upkeep_rollbacks_total\{.*policy="guarded".*\} 1\n`),
+			MatchRegexp(`upkeep_reloads_total\{.*policy="files".*\} [12]\n`),
 			MatchRegexp(`upkeep_pending_objects\{.*policy="guarded".*reason="Frozen"\} 1\n`),
 		))
 

@@ -49,6 +49,7 @@ var _ = Describe("explain", func() {
 		Entry(nil, "ClusterReloadPolicy", "when: RestartRequired", "ClusterReloadPolicy/all restarts", "by itself"),
 		Entry(nil, "ReloadPolicy", "sources: {exclude: [{kind: Secret, name: db}]}", "excludes it", "by itself"),
 		Entry(nil, "ReloadPolicy", "sources: {discover: ConfigMaps}", "not among the sources", "by itself"),
+		Entry(nil, "ReloadPolicy", "strategy: InPlace, reload: {http: {port: 80}}", "needs a restart, so", "reloads the pods in place, by POST / on port 80"),
 		Entry(nil, "ReloadPolicy", "suspend: true", "is suspended", "by itself"),
 	)
 

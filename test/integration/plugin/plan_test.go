@@ -40,6 +40,20 @@ var _ = Describe("plan", func() {
 		return items[planned](u.pipe(files, "plan -f - -o json").must(code))
 	}
 
+	It("says for each key whether it is reloaded in place or needs a restart", func() {
+		data := func(value string) string {
+			return object("v1", "Secret", "db", "stringData: {password: "+value+", cert: "+value+", same: same}")
+		}
+		u.Run(join(data("first"), workload("Deployment", "files", mountsSecret, secretVolume),
+			workload("Deployment", "both", readsSecret+", "+mountsSecret, secretVolume)))
+		u.Apply(policy("ReloadPolicy", "all", "targets: [{selector: {}}], strategy: InPlace"))
+		harness.AwaitReady(&v1alpha1.ReloadPolicy{ObjectMeta: u.Meta("all")})
+		Expect(u.pipe(data(password), "plan -f -").must(1)).To(And(
+			MatchRegexp(`restart +Deployment/both .*; needs a restart: key password of Secret/db; can be reloaded in place: key cert of Secret/db\n`),
+			MatchRegexp(`reload +Deployment/files .*; can be reloaded in place: key cert of Secret/db, key password of Secret/db\n`),
+			HaveSuffix("Plan: 1 to reload, 1 to restart.\n")))
+	})
+
 	It("of a release says what the PruneSet then does", func() {
 		u.Apply(join(configMap("old", "1"), configMap("moved", "1"), configMap("used", "1"), configMap("next", "3"),
 			workload("Deployment", "web", "envFrom: [{configMapRef: {name: used}}]", "")))

@@ -52,7 +52,8 @@ func (p *plugin) runExplain(ctx context.Context, args []string) error {
 }
 
 var arrivalColours = map[preview.Arrival]ui.Colour{
-	preview.ArrivesByItself: ui.Green, preview.ArrivesByRestart: ui.Green, preview.ArrivesNever: ui.Red, preview.ArrivesNowhere: ui.Faint,
+	preview.ArrivesByItself: ui.Green, preview.ArrivesByRestart: ui.Green, preview.ArrivesInPlace: ui.Green,
+	preview.ArrivesNever: ui.Red, preview.ArrivesNowhere: ui.Faint,
 }
 
 func (p *plugin) explanationText(e *preview.Explanation) string {

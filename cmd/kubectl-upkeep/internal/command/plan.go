@@ -71,7 +71,9 @@ func (p *plugin) runPlan(ctx context.Context, input manifest.Input) error {
 	if err == nil {
 		err = emit(p, listOf(plans), func() string { return p.planText(p.out, plans) })
 	}
-	if err == nil && slices.ContainsFunc(plans, func(plan preview.Policy) bool { return changes(plan) > 0 }) {
+	if err == nil && slices.ContainsFunc(plans, func(plan preview.Policy) bool {
+		return slices.ContainsFunc(plan.Items, func(item preview.Item) bool { return item.Change })
+	}) {
 		return errFound
 	}
 	return err
@@ -86,15 +88,6 @@ func (p *plugin) planFor(ctx context.Context, options preview.Options, drafts []
 			v1alpha1.GroupVersion, plural(len(drafts), "object"))
 	}
 	return slices.DeleteFunc(plans, func(plan preview.Policy) bool { return plan.Live && len(plan.Items) == 0 }), err
-}
-
-func changes(plan preview.Policy) (count int) {
-	for _, item := range plan.Items {
-		if item.Change {
-			count++
-		}
-	}
-	return count
 }
 
 type action struct {
@@ -112,16 +105,28 @@ func actionOf(kind string) action {
 	return action{"restart", "leave", ui.Yellow}
 }
 
+// verbFor is what would be done to an item that changes.
+func (a action) verbFor(item preview.Item) string {
+	if item.Reason == v1alpha1.ReasonReloading {
+		return "reload"
+	}
+	return a.verb
+}
+
 func (p *plugin) planText(screen *ui.Screen, plans []preview.Policy) string {
 	var text strings.Builder
 	totals := map[string]int{}
 	for _, plan := range plans {
 		title := objectTitle(v1alpha1.ObjectStatus{Kind: plan.Kind, Namespace: plan.Namespace, Name: plan.Name}, p.namespace)
 		text.WriteString(screen.Paint(ui.Bold, title) + "\n" + itemsText(screen, plan) + "\n")
-		totals[actionOf(plan.Kind).verb] += changes(plan)
+		for _, item := range plan.Items {
+			if item.Change {
+				totals[actionOf(plan.Kind).verbFor(item)]++
+			}
+		}
 	}
 	var parts []string
-	for _, verb := range []string{"delete", "patch", "restart"} {
+	for _, verb := range []string{"delete", "patch", "reload", "restart"} {
 		if totals[verb] > 0 {
 			parts = append(parts, fmt.Sprintf("%d to %s", totals[verb], verb))
 		}
@@ -141,9 +146,9 @@ func itemsText(screen *ui.Screen, plan preview.Policy) (text string) {
 			continue
 		}
 		if item.Change {
-			verb = screen.Paint(action.colour, action.verb)
+			verb = screen.Paint(action.colour, action.verbFor(item))
 		}
-		if item.Change && (item.Reason == v1alpha1.ReasonDeleting || item.Reason == v1alpha1.ReasonRolling) {
+		if item.Change && slices.Contains([]string{v1alpha1.ReasonDeleting, v1alpha1.ReasonRolling, v1alpha1.ReasonReloading}, item.Reason) {
 			why = item.Message
 		}
 		rows, diffs = append(rows, []string{"  " + verb, title, screen.Paint(ui.Faint, why)}), append(diffs, item.Diff)

@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"log"
 	"os"
+	"strings"
 	"text/template"
 
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
@@ -19,23 +20,32 @@ type guard struct {
 	// Implied are the kinds that a target without one stands for. Limit is the most kinds that there can be in all.
 	Implied string
 	Limit   int
-	// Sources are the rights that some settings need on ConfigMaps and Secrets.
-	Sources []sourceRight
+	// Settings are the further rights that some settings need.
+	Settings []right
 }
 
-// sourceRight is needed when the CEL expression When holds.
-type sourceRight struct{ Field, Verb, Resource, When string }
+// right is needed when the CEL expression When holds. Its Resource is in the core group, and may have a subresource.
+type right struct{ Field, Verb, Resource, When string }
 
 const (
 	rollsBack    = "object.spec.?rollout.?onFailure.orValue('') == 'Rollback'"
 	keepsSecrets = "object.spec.?history.?secrets.orValue(false)"
 )
 
-var historyRights = []sourceRight{
+func proxies(method string) string {
+	return "object.spec.?reload.?http.?method.orValue('') == '" + method + "'"
+}
+
+var reloadRights = []right{
 	{"spec.history", "get", "configmaps", "has(object.spec.history) || " + rollsBack},
 	{"spec.history.secrets", "get", "secrets", keepsSecrets},
 	{"spec.rollout.onFailure", "patch", "configmaps", rollsBack},
 	{"spec.rollout.onFailure", "patch", "secrets", rollsBack + " && " + keepsSecrets},
+	{"spec.strategy", "patch", "pods", "object.spec.?strategy.orValue('') == 'InPlace'"},
+	{"spec.reload.exec", "create", "pods/exec", "object.spec.?reload.?exec.hasValue()"},
+	{"spec.reload.http", "create", "pods/proxy", proxies("POST")},
+	{"spec.reload.http", "update", "pods/proxy", proxies("PUT")},
+	{"spec.reload.http", "get", "pods/proxy", proxies("GET")},
 }
 
 const (
@@ -51,9 +61,9 @@ func main() {
 			builtin[spelling] = kind.Resource().String()
 		}
 	}
-	functions := template.FuncMap{"builtin": func() map[string]string { return builtin }}
+	functions := template.FuncMap{"builtin": func() map[string]string { return builtin }, "split": strings.Split}
 	err := template.Must(template.New("").Funcs(functions).Parse(policies)).Execute(os.Stdout, []guard{
-		{"upkeep-reloadpolicies", "reloadpolicies, clusterreloadpolicies", "patch", "spec.targets", workloads, maxTargets + 4, historyRights},
+		{"upkeep-reloadpolicies", "reloadpolicies, clusterreloadpolicies", "patch", "spec.targets", workloads, maxTargets + 4, reloadRights},
 		{"upkeep-volumepatches", "volumepatches", "patch", "spec.targets", workloads + ", 'cronjobs'", maxTargets + 5, nil},
 		{"upkeep-prunesets", "prunesets", "delete", "spec.kinds", "", maxPruneKinds, nil},
 	})

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 )
@@ -19,8 +20,9 @@ import (
 const RevisionAnnotation = "deployment.kubernetes.io/revision"
 
 const (
-	argoRevisionAnnotation   = "rollout.argoproj.io/revision"
-	daemonSetGenerationLabel = "pod-template-generation"
+	argoRevisionAnnotation     = "rollout.argoproj.io/revision"
+	daemonSetGenerationLabel   = "pod-template-generation"
+	defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
 )
 
 // Pods are the pods that a workload owns.
@@ -49,6 +51,13 @@ type Pod struct {
 	Trouble string
 	// Crash is nil if none of its containers has stopped.
 	Crash *Crash
+	// Restarts counts those of all its containers.
+	Restarts int32
+	// Containers are those that keep running, with kubectl's default first. Ports are their named TCP ports.
+	Containers []string
+	Ports      []Port
+	// Reload is nil unless the pod has been reloaded in place.
+	Reload *ReloadProgress
 
 	// Available means ready for the workload's minReadySeconds. This field and the next two are set by PodsAmong.
 	Available bool
@@ -60,6 +69,12 @@ type Pod struct {
 	owner types.UID
 	// revision is that of a StatefulSet's or DaemonSet's pod.
 	revision string
+}
+
+// Port is a container port that has a name.
+type Port struct {
+	Name   string
+	Number int32
 }
 
 // Finished reports whether a pod's containers have stopped for good.
@@ -76,7 +91,8 @@ func PodOf(pod *corev1.Pod) *Pod {
 	p := &Pod{
 		Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion,
 		Created: pod.CreationTimestamp.Time, Terminating: pod.DeletionTimestamp != nil,
-		owner: owner.UID, revision: pod.Labels[appsv1.ControllerRevisionHashLabelKey],
+		Reload: parseReloadProgress(pod.Annotations[v1alpha1.ReloadProgressAnnotation]),
+		owner:  owner.UID, revision: pod.Labels[appsv1.ControllerRevisionHashLabelKey],
 	}
 	if owner.Kind == "DaemonSet" {
 		p.revision = pod.Labels[daemonSetGenerationLabel]
@@ -92,12 +108,33 @@ func PodOf(pod *corev1.Pod) *Pod {
 		}
 	}
 	p.noteContainers(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	p.noteSpec(&pod.Spec, pod.Annotations[defaultContainerAnnotation])
 	return p
+}
+
+// noteSpec reads the pod's own spec, which has the sidecars that a webhook added to its template.
+func (p *Pod) noteSpec(spec *corev1.PodSpec, defaultContainer string) {
+	for i, container := range slices.Concat(spec.Containers, spec.InitContainers) {
+		if i >= len(spec.Containers) && ptr.Deref(container.RestartPolicy, "") != corev1.ContainerRestartPolicyAlways {
+			continue
+		}
+		if container.Name == defaultContainer {
+			p.Containers = slices.Insert(p.Containers, 0, container.Name)
+		} else {
+			p.Containers = append(p.Containers, container.Name)
+		}
+		for _, port := range container.Ports {
+			if port.Name != "" && cmp.Or(port.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP {
+				p.Ports = append(p.Ports, Port{port.Name, port.ContainerPort})
+			}
+		}
+	}
 }
 
 func (p *Pod) noteContainers(initial, regular []corev1.ContainerStatus) {
 	var lastStop time.Time
 	for i, container := range slices.Concat(initial, regular) {
+		p.Restarts += container.RestartCount
 		var runningSince time.Time
 		switch state := container.State; {
 		case state.Waiting != nil:

@@ -22,6 +22,9 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 )
 
+// maxProbeLagSeconds is for a probe whose numbers are meant as "never".
+const maxProbeLagSeconds = 300
+
 // Of takes the snapshot of a built-in workload, typed, or of a declared one, unstructured.
 func Of(kind Kind, object metav1.Object) *Workload {
 	w := &Workload{
@@ -93,7 +96,13 @@ func (w *Workload) template(template *corev1.PodTemplateSpec) {
 		delete(frame.Annotations, v1alpha1.RestartedAtAnnotation)
 		w.OwnersFrame = Hash(frame)
 	}
-	w.Probed = slices.ContainsFunc(template.Spec.Containers, func(c corev1.Container) bool { return c.ReadinessProbe != nil })
+	for _, container := range template.Spec.Containers {
+		if probe := container.ReadinessProbe; probe != nil {
+			// The defaults are for a custom kind, whose template the API server does not fill in.
+			seconds := int64(cmp.Or(probe.PeriodSeconds, 10))*int64(cmp.Or(probe.FailureThreshold, 3)) + int64(cmp.Or(probe.TimeoutSeconds, 1))
+			w.ProbeLag = max(w.ProbeLag, time.Duration(min(seconds, maxProbeLagSeconds))*time.Second)
+		}
+	}
 }
 
 // Hash is a short fingerprint of a value's JSON. It is not keyed, so it is for specs, never for secrets.

@@ -63,8 +63,8 @@ type Workload struct {
 	Storage
 	Placement
 
-	// Probed means that some container has a readiness probe.
-	Probed bool
+	// ProbeLag is how long its slowest readiness probe takes to find that a pod has failed. It is zero if there is none.
+	ProbeLag time.Duration
 
 	// Template identifies the pod template, and Frame does so without its volumes and mounts. OwnersFrame also leaves out
 	// the annotation by which Upkeep restarts the pods.

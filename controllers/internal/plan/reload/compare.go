@@ -32,6 +32,7 @@ type divergence struct {
 func (e *evaluation) compare() {
 	e.record.Digests, e.record.spelledOut = map[string]string{}, nil
 	e.all = e.inputs(e.Workload, e.base)
+	e.record.Immutable = e.immutable(e.base.Immutable)
 	for _, in := range e.all {
 		current := e.digest(e.Workload, in)
 		inPods := e.digestInPods(in, current)
@@ -169,8 +170,13 @@ func (e *evaluation) writtenSinceAdoption(in input) bool {
 // dropDelivered drops the changes that need no restart of ours: the pods have them already, or will have when their
 // owner's rollout ends.
 func (e *evaluation) dropDelivered() {
-	// Unless the workload was edited, only an eviction can have replaced all its pods. Asking for them costs requests.
-	podsMayBeNew := e.Workload.Generation != e.base.Generation || e.evicts()
+	if len(e.due) == 0 {
+		return
+	}
+	// Unless the workload was edited, its pods are seldom all new, and asking for them costs requests. The strategies that
+	// go from pod to pod have to ask anyway.
+	strategy := e.Strategy.choose(e, e.dueInputs())
+	podsMayBeNew := e.Workload.Generation != e.base.Generation || strategy == Evict || strategy == InPlace
 	e.due = slices.DeleteFunc(e.due, func(c change) bool {
 		delivered := c.source != nil && (e.templateIsNewer(c) || podsMayBeNew && e.podsAreNewer(c))
 		if delivered {
@@ -191,9 +197,7 @@ func (e *evaluation) templateIsNewer(c change) bool {
 
 // podsAreNewer reports whether every pod that is to stay was created after the source was last written.
 func (e *evaluation) podsAreNewer(c change) bool {
-	// Removing a key leaves no time in managedFields, so after a removal the source's time proves nothing.
-	keyRemoved := len(c.keys()) == 0 || c.inPods != unknown && !sameKeyNames(c.inPods, c.current)
-	if c.source.Modified.IsZero() || keyRemoved {
+	if !c.dated() {
 		return false
 	}
 	staying := 0
@@ -201,10 +205,21 @@ func (e *evaluation) podsAreNewer(c change) bool {
 		if pod.Terminating || pod.Outdated && e.Workload.Mode == workload.Rolls {
 			continue
 		}
-		if !pod.Created.After(c.source.Modified) {
+		if !c.precedes(pod) {
 			return false
 		}
 		staying++
 	}
 	return staying > 0
+}
+
+// dated reports whether the source's time is that of the change. Removing a key leaves no time in managedFields.
+func (c change) dated() bool {
+	keyRemoved := len(c.keys()) == 0 || c.inPods != unknown && !sameKeyNames(c.inPods, c.current)
+	return !keyRemoved && !c.source.Modified.IsZero()
+}
+
+// precedes reports whether the change is known to have been made before a pod was created.
+func (c change) precedes(pod workload.Pod) bool {
+	return c.dated() && pod.Created.After(c.source.Modified)
 }

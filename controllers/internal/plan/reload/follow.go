@@ -18,7 +18,7 @@ func (e *evaluation) follow() {
 	w := e.Workload
 	if len(e.delivered) > 0 && w.Mode == workload.Rolls && !w.RolledOut() {
 		// The owner's rollout delivers the change, and Ready waits for it like one of ours.
-		e.record.Rollout = e.begin(e.delivered, false, w.Lingering)
+		e.record.Rollout = e.begin(e.delivered, e.beginRestart(false), w.Lingering)
 	}
 	if e.record.Rollout == nil {
 		return
@@ -29,12 +29,14 @@ func (e *evaluation) follow() {
 	if slices.Contains(r.Replaces, w.Template) && e.wentBack(&r) {
 		return
 	}
-	result := rollout.Follow(&r.Progress, changeOf(r.Inputs), e.View, e.Limits, &e.memo.timer)
+	view := e.View
+	view.Hold = e.holdOnReload()
+	result := rollout.Follow(&r.Progress, changeOf(r.Inputs), view, e.Limits, &e.memo.timer)
 	if result.Rollout == nil {
 		e.record.Rollout = nil
 		return
 	}
-	r.Progress, e.step, e.again = *result.Rollout, result.Step, result.Again || result.Reason == v1alpha1.ReasonNotRestarted && e.evicts()
+	r.Progress, e.step, e.again = *result.Rollout, result.Step, result.Again || result.Reason == v1alpha1.ReasonNotRestarted && e.evicts(r.Inputs)
 	if !r.Unfinished() {
 		r = Rollout{Progress: r.Progress, Inputs: r.Inputs}
 	}
@@ -77,7 +79,7 @@ func (e *evaluation) wentBack(r *Rollout) bool {
 func (e *evaluation) reverted(r *Rollout) {
 	r.Abandoned = r.Abandoned || r.Failure != "" || r.Retries >= maxRetries
 	e.blame(r)
-	if e.again = !r.Abandoned || e.evicts() && r.Failure == ""; e.again {
+	if e.again = !r.Abandoned || e.evicts(r.Inputs) && r.Failure == ""; e.again {
 		e.step.HoldsSlot = r.TakesSlot() && !r.Abandoned
 		return
 	}
@@ -91,19 +93,24 @@ func (e *evaluation) reverted(r *Rollout) {
 		rollout.ByWriter(e.Workload), changeOf(r.Inputs))
 }
 
-// begin returns the rollout that delivers some inputs, and whatever an unfinished one has not.
-func (e *evaluation) begin(inputs []string, evict bool, replaces []string) *Rollout {
-	next := Rollout{Inputs: inputs, Replaces: replaces}
+// evicts reports whether a restart for some inputs would take the pods out itself.
+func (e *evaluation) evicts(inputs []string) bool { return e.Strategy.choose(e, inputs) == Evict }
+
+func (e *evaluation) beginRestart(evict bool) *rollout.Progress {
+	return rollout.Begin(e.View, e.record.Rollout.progress(), e.Limits, evict, e.memo.availableThen)
+}
+
+// begin returns the rollout that delivers some inputs, and whatever an unfinished one has not. It is nil if progress is.
+func (e *evaluation) begin(inputs []string, progress *rollout.Progress, replaces []string) *Rollout {
+	if progress == nil {
+		return nil
+	}
+	next := Rollout{Progress: *progress, Inputs: inputs, Replaces: replaces}
 	if previous := e.record.Rollout; previous.progress().Unfinished() {
 		next.Inputs, next.Suspects = union(previous.Inputs, inputs), previous.broken(inputs)
 		if len(inputs) == 0 {
 			next.Retries = previous.Retries + 1
 		}
 	}
-	progress := rollout.Begin(e.View, e.record.Rollout.progress(), e.Limits, evict, e.memo.availableThen)
-	if progress == nil {
-		return nil
-	}
-	next.Progress = *progress
 	return &next
 }

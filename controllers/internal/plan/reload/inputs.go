@@ -29,6 +29,8 @@ type input struct {
 	source *config.Source
 	// required means that pods cannot start without it, and lacking that they now cannot.
 	required, lacking bool
+	// mounted means that containers read it only from volumes that the kubelet refreshes.
+	mounted bool
 }
 
 func (in input) name() string {
@@ -62,13 +64,18 @@ func (in input) keys() []config.DataKey {
 
 // inputs returns what counts for a workload, given what its record already has.
 func (p *Planner) inputs(w *workload.Workload, record *Record) []input {
-	all := slices.Concat(p.used(w, record), p.included(p.Catalog, w.Namespace), p.deselected(w, record))
+	included := slices.Concat(p.included(p.Catalog, w.Namespace), p.deselected(w, record))
+	for i := range included {
+		included[i].mounted = p.Strategy == InPlace && p.mounts(w, included[i])
+	}
+	all := slices.Concat(p.used(w, record), included)
 	slices.SortFunc(all, func(a, b input) int { return cmp.Compare(a.name(), b.name()) })
 	merged := all[:0]
 	for _, in := range all {
 		if n := len(merged); n > 0 && merged[n-1].name() == in.name() {
 			merged[n-1].required = merged[n-1].required || in.required
 			merged[n-1].lacking = merged[n-1].lacking || in.lacking
+			merged[n-1].mounted = merged[n-1].mounted && in.mounted
 		} else {
 			merged = append(merged, in)
 		}
@@ -82,7 +89,7 @@ func (p *Planner) used(w *workload.Workload, record *Record) []input {
 		if use.Via == refs.Named {
 			continue
 		}
-		in := input{Object: use.Object, part: cmp.Or(use.Key, partAll), required: use.Required}
+		in := input{Object: use.Object, part: cmp.Or(use.Key, partAll), required: use.Required, mounted: !use.Via.NeedsRestart()}
 		in.source = p.Catalog.Source(w.Namespace, use.Object)
 		in.lacking = in.source.Lacks(use) != ""
 		if use.Via == refs.EnvFrom {
@@ -95,6 +102,18 @@ func (p *Planner) used(w *workload.Workload, record *Record) []input {
 		}
 	}
 	return used
+}
+
+// mounts reports whether the pods have an included source in a volume, and in no other way that is not an input of its own.
+// An application that reads it through the API gets nothing from the kubelet.
+func (p *Planner) mounts(w *workload.Workload, in input) (mounted bool) {
+	for _, use := range w.Uses {
+		if use.Object == in.Object && use.Via.NeedsRestart() && p.ReachOf(use, in.source) != Restarts {
+			return false
+		}
+		mounted = mounted || use.Object == in.Object && use.Via == refs.Volume
+	}
+	return mounted
 }
 
 func (r *Rules) included(catalog config.Catalog, namespace string) []input {

@@ -1,6 +1,7 @@
 package reload
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -23,6 +24,8 @@ type Planner struct {
 	Catalog config.Catalog
 	// Histories may be nil unless the policy keeps history.
 	Histories Histories
+	// Forbidden has a reason if the manager lacks a right that it needs to reload in place.
+	Forbidden outcome.Outcome
 }
 
 // evaluation is one planning of one workload.
@@ -96,11 +99,6 @@ func usesOf(w *workload.Workload) string {
 	return workload.Hash(uses)
 }
 
-// evicts reports whether a restart has to take the pods out itself.
-func (e *evaluation) evicts() bool {
-	return e.Strategy == Evict || e.Strategy != Trigger && e.Workload.Mode != workload.Rolls
-}
-
 // decide says where the workload stands, and whether a restart is to start.
 func (e *evaluation) decide() {
 	w := e.Workload
@@ -124,7 +122,7 @@ func (e *evaluation) decide() {
 		e.step.Outcome = outcome.Noted.Because(v1alpha1.ReasonRebaselined, rebaselineNote)
 		e.step.Recheck(rebaselined)
 	default:
-		e.step.Outcome = e.settled()
+		e.step.Outcome = cmp.Or(e.misfit(), e.settled())
 	}
 }
 
@@ -141,7 +139,7 @@ func (e *evaluation) keepRecord() {
 	}
 	if resume := rewrites.NotBefore(e.memo.rewrites); e.memo.wiped && e.Now.Before(resume) {
 		e.step.Recheck(resume)
-		e.step.Remove = nil
+		e.step.Remove, e.step.Visits = nil, nil
 		if e.step.Start == nil {
 			e.step.Outcome = rollout.Reverted(e.Workload, "its record", "have that tool ignore the annotation "+v1alpha1.ReloadRecordAnnotation)
 		}

@@ -46,6 +46,9 @@ type Record struct {
 	// Forced and Skipped are the last upkeep.dev/now and upkeep.dev/skip that took effect, in Unix milliseconds. Each does once.
 	Forced  int64 `json:"forced,omitempty"`
 	Skipped int64 `json:"skipped,omitempty"`
+	// Immutable are, under InPlace, the mounted sources that have been immutable since the last restart. The kubelet has
+	// stopped watching them, even if they were created again.
+	Immutable []string `json:"immutable,omitempty"`
 	// Log has the latest restarts, newest first, under a policy that keeps history.
 	Log []Restart `json:"log,omitempty"`
 

@@ -13,6 +13,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
 
 // These are version 1 as it was released. Every later release must take them as they are.
@@ -112,4 +113,11 @@ func TestTheFieldsOfRollbackAndSteeringAreAsReleased(t *testing.T) {
 		HaveField("Rollout.Proved", true), HaveField("Rollout.Urgent", true), HaveField("Rollout.Frame", "frame"),
 		HaveField("Rollout.Values", map[string]string{"ConfigMap/web": "id"}),
 	))
+}
+
+func TestTheFieldsOfAReloadInPlaceAreAsReleased(t *testing.T) {
+	g := NewWithT(t)
+	var record reload.Record
+	g.Expect(json.Unmarshal([]byte(`{"immutable":["Secret/tls"],"rollout":{"reload":{"id":1,"hooked":true,"unreached":true}}}`), &record)).To(Succeed())
+	g.Expect(record).To(And(HaveField("Immutable", []string{"Secret/tls"}), HaveField("Rollout.Reload", &rollout.Reload{ID: 1, Hooked: true, Unreached: true})))
 }

@@ -96,6 +96,8 @@ func (e *evaluation) unfitForRollback(r *Rollout) string {
 	switch {
 	case r.Late:
 		return "its rollout had completed; rollout.bake sets how long one is watched"
+	case r.Reload != nil && r.Reload.Unreached:
+		return "the hook could not be reached, so the config may not be to blame"
 	case r.Frame != e.Workload.OwnersFrame:
 		return "the pod template changed too, so the config may not be to blame"
 	}

@@ -13,6 +13,7 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/hook"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
@@ -40,7 +41,10 @@ type Rules struct {
 	History v1alpha1.History
 }
 
-const defaultHistoryLimit = 5
+const (
+	defaultHistoryLimit = 5
+	defaultDelay        = 5 * time.Second
+)
 
 // Keeps reports whether the policy keeps the history of a kind of source.
 func (r *Rules) Keeps(kind refs.Kind) bool {
@@ -60,19 +64,6 @@ func HistoryOf(spec *v1alpha1.ReloadPolicySpec) (history v1alpha1.History) {
 	}
 	return history
 }
-
-// Strategy is how pods are replaced.
-type Strategy uint8
-
-// The strategies. Whichever is asked for, pods that no controller replaces are evicted.
-const (
-	Template Strategy = iota
-	Evict
-	// RestartAt asks Argo Rollouts to restart the pods, with no new revision.
-	RestartAt
-	// Trigger replaces no pods. The edit's Trigger has the writer do something else, such as call a webhook.
-	Trigger
-)
 
 // Sources says which sources count. Its functions get nil for a source that does not exist.
 type Sources struct {
@@ -115,10 +106,10 @@ func Compile(kind string, policy metav1.Object, spec *v1alpha1.ReloadPolicySpec)
 		History:             history,
 	}
 	rules.MaxDelay = 10 * rules.Debounce
-	if spec.Strategy == v1alpha1.StrategyEvict {
-		rules.Strategy = Evict
+	err := rules.compileStrategy(spec)
+	if err != nil {
+		return nil, err
 	}
-	var err error
 	if rules.Windows, err = compileWindows(spec.Windows); err != nil {
 		return nil, err
 	}
@@ -126,6 +117,25 @@ func Compile(kind string, policy metav1.Object, spec *v1alpha1.ReloadPolicySpec)
 		return nil, err
 	}
 	return rules, nil
+}
+
+func (r *Rules) compileStrategy(spec *v1alpha1.ReloadPolicySpec) error {
+	switch r.Strategy = Template; spec.Strategy {
+	case v1alpha1.StrategyEvict:
+		r.Strategy = Evict
+	case v1alpha1.StrategyInPlace:
+		call, err := hook.Compile(spec.Reload)
+		if err != nil {
+			return err
+		}
+		delay := cmp.Or(spec.Reload, &v1alpha1.Reload{}).Delay.Or(defaultDelay)
+		if delay >= r.Limits.Timeout {
+			return fmt.Errorf("spec.reload.delay: %s is not less than spec.rollout.timeout, so every reload would fail", delay)
+		}
+		// InPlace restarts only where it must, so when has nothing to add.
+		r.Strategy, r.Limits.InPlace, r.OnlyRestartRequired = InPlace, &rollout.InPlace{Hook: call, Delay: delay}, false
+	}
+	return nil
 }
 
 func compileSources(spec v1alpha1.Sources) (Sources, error) {

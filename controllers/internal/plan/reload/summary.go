@@ -24,6 +24,9 @@ func (r *Record) summarized() *Record {
 		short.Digests[name] = r.Digests[name]
 	}
 	short.Summary = short.summaryOf(r.Digests)
+	if len(r.Immutable) > maxNamed {
+		short.Immutable = []string{allSources}
+	}
 	if r.Rollout != nil {
 		short.Rollout = new(*r.Rollout)
 		short.Rollout.Inputs, short.Rollout.Suspects = wholeSources(r.Rollout.Inputs), wholeSources(r.Rollout.Suspects)

@@ -30,7 +30,7 @@ func (f *follower) evictions() {
 			"its update strategy is OnDelete, and %d pods, such as %s, do not have %s; delete them, or set rollout.onDelete: Evict",
 			len(c.stale), c.stale[0].Name, f.what))
 		f.Again = f.limits.EvictOnDelete
-	case len(c.stale) > 0 && f.Freeze != nil && !f.Rollout.Urgent && f.Forced.Unix() < f.Rollout.Started && f.Rollout.Failure == "":
+	case len(c.stale) > 0 && f.frozen() && f.Rollout.Failure == "":
 		f.park(f.Freeze.Hold("go on evicting pods for " + f.what))
 		f.Recheck(f.Freeze.Until)
 	default:

@@ -15,7 +15,7 @@ type Result struct {
 	Step
 	// Rollout is what to record, or nil if there is nothing more to follow.
 	Rollout *Progress
-	// Again means that the rollout must be begun anew, now that pods may be evicted.
+	// Again means that the rollout must be begun anew, since the policy now has pods get a change in another way.
 	Again bool
 }
 
@@ -52,6 +52,8 @@ func Follow(progress *Progress, what string, view View, limits Limits, timer *Ti
 	case w.Idle():
 		f.complete()
 	case f.spoiler(view.WatchedPods().Items) != nil && f.spoiled(view.Pods().Items):
+	case progress.Reload != nil:
+		f.inPlace()
 	case progress.Evict:
 		f.evictions()
 	default:
@@ -126,21 +128,28 @@ func (f *follower) keptPods(done bool) []workload.Pod {
 	return kept(f.Pods())
 }
 
-// complete ends the rollout. One that can fail stays on record, in case it fails late, or was a canary.
+// complete ends the rollout. One that can fail stays on record, in case it fails late, or was a canary. So does a
+// reload, which calls each pod once more.
 func (f *follower) complete() {
 	p := f.Rollout
 	f.timer.Restart()
-	if f.Result = (Result{}); p.Paced && (f.limits.MaxRestarts > 0 || f.limits.Canary > 0) {
+	if f.Result = (Result{}); p.Paced && (f.limits.MaxRestarts > 0 || f.limits.Canary > 0) || p.Reload != nil {
 		f.Rollout = &Progress{
-			Started: p.Started, Paced: true, Available: p.Available, Down: p.Down, Evict: p.Evict, Stale: p.Stale,
-			Completed: f.Now.Unix(), CompletedOn: f.Workload.Template, Proved: f.limits.Canary > 0 && !f.Workload.Idle(),
+			Started: p.Started, Paced: p.Paced, Available: p.Available, Down: p.Down, Evict: p.Evict, Stale: p.Stale,
+			Completed: f.Now.Unix(), CompletedOn: f.Workload.Template, Proved: p.Paced && f.limits.Canary > 0 && !f.Workload.Idle(),
 		}
+	}
+	if p.Reload != nil {
+		f.Rollout.Reload, f.Rollout.Urgent = &Reload{ID: p.Reload.ID, Hooked: f.limits.InPlace != nil && f.limits.InPlace.Hook != nil}, p.Urgent
 	}
 }
 
 // afterwards watches the pods of a completed rollout.
 func (f *follower) afterwards() {
-	if !f.Rollout.watched(f.Workload, f.Now) {
+	if f.Rollout.Reload != nil {
+		f.afterReload()
+	}
+	if f.Rollout.Unfinished() || !f.Rollout.Paced || !f.Rollout.watched(f.Workload, f.Now) {
 		return
 	}
 	pods := f.WatchedPods().Items
@@ -152,14 +161,25 @@ func (f *follower) afterwards() {
 		return // No more pods are down than were before the change.
 	}
 	if f.failForCrashes(crashed) {
-		f.Rollout.Completed, f.Rollout.CompletedOn, f.Rollout.Proved = 0, "", false
-		f.Rollout.Late = f.limits.OnFailure == v1alpha1.FailureRollback
-		f.failed()
+		f.failLate()
 		return
 	}
 	// It takes a slot again, so that the change goes no further while it is in doubt.
 	f.Outcome, f.HoldsSlot = outcome.Reconciling.Because(v1alpha1.ReasonRolling, "after "+f.what+", "+crashed.DescribeCrash()), true
 	f.Recheck(f.Rollout.watchedUntil())
+}
+
+// failLate takes a completed rollout up again, now that it has a Failure.
+func (f *follower) failLate() {
+	p := f.Rollout
+	p.Completed, p.CompletedOn, p.Proved, p.Paced = 0, "", false, true
+	p.Late, f.Visits = f.limits.OnFailure == v1alpha1.FailureRollback, nil
+	f.failed()
+}
+
+// frozen reports whether a freeze stops a rollout that goes from pod to pod.
+func (f *follower) frozen() bool {
+	return f.Freeze != nil && !f.Rollout.Urgent && f.Forced.Unix() < f.Rollout.Started
 }
 
 // park reports a rollout that its owner holds. Its time does not run.

@@ -51,10 +51,12 @@ type Progress struct {
 	// Evict means that no controller replaces the pods. Manual means that Upkeep may not evict them either.
 	Evict  bool `json:"evict,omitempty"`
 	Manual bool `json:"manual,omitempty"`
-	// Urgent means that the evictions go on through a freeze.
+	// Reload is set if the pods are not replaced, but reloaded in place.
+	Reload *Reload `json:"reload,omitempty"`
+	// Urgent means that the evictions or reloads go on through a freeze.
 	Urgent bool `json:"urgent,omitempty"`
-	// Stale are the pods that have to go, except those in Spared. For an eviction, it is nil until the pods have been
-	// read. Otherwise it is set only for a custom kind, whose controller may update a pod without replacing it.
+	// Stale are the pods that have to go or to be reloaded, except those in Spared. For an eviction, it is nil until the
+	// pods have been read. A new template needs it only for a custom kind, whose controller may update a pod without replacing it.
 	Stale  *Cohort `json:"stale,omitempty"`
 	Spared *Cohort `json:"spared,omitempty"`
 }
@@ -63,16 +65,26 @@ type Progress struct {
 // the rollout on record, if any. availableBefore is for a change that pods can pick up by themselves: it is how many
 // were available before it was made, or zero.
 func Begin(view View, previous *Progress, limits Limits, evict bool, availableBefore int32) *Progress {
+	mode := view.Workload.Mode
+	p := &Progress{Evict: evict || mode != workload.Rolls, Manual: mode == workload.OnDelete && !limits.EvictOnDelete}
+	return p.begin(view, previous, availableBefore)
+}
+
+// BeginReload is Begin for a change that some running pods are to be given in place.
+func BeginReload(view View, previous *Progress, stale []workload.Pod, availableBefore int32) *Progress {
+	p := &Progress{Reload: &Reload{ID: view.Now.UnixMilli()}, Stale: CohortOf(stale)}
+	if previous != nil && previous.Reload != nil {
+		p.Reload.ID = max(p.Reload.ID, previous.Reload.ID+1)
+	}
+	return p.begin(view, previous, availableBefore)
+}
+
+func (p *Progress) begin(view View, previous *Progress, availableBefore int32) *Progress {
 	w := view.Workload
 	if w.Idle() {
 		return nil
 	}
-	p := &Progress{
-		Started:   view.Now.Unix(),
-		Evict:     evict || w.Mode != workload.Rolls,
-		Manual:    w.Mode == workload.OnDelete && !limits.EvictOnDelete,
-		Available: cmp.Or(w.Serving(view.WatchedPods().Items, 0, view.Now).Count, availableBefore),
-	}
+	p.Started, p.Available = view.Now.Unix(), cmp.Or(w.Serving(view.WatchedPods().Items, 0, view.Now).Count, availableBefore)
 	if previous.Unfinished() {
 		p.Since = cmp.Or(previous.Since, previous.Started)
 	}
@@ -112,13 +124,27 @@ func (p *Progress) Blame(w *workload.Workload, id, input string) v1alpha1.Failed
 	return failed
 }
 
-// made reports whether a pod is one of the rollout's own.
+// made reports whether a pod is one of the rollout's own: it is new, or it served until it was reloaded.
 func (p *Progress) made(pod workload.Pod) bool {
+	if p.progressOf(&pod).Serving {
+		return true
+	}
 	if p.Stale != nil || p.Evict {
 		return p.Stale != nil && !p.Stale.has(pod)
 	}
 	return !pod.Outdated && pod.Created.Add(clockSkew).Unix() >= p.Started
 }
+
+// restarts counts those of a pod in a crash loop since the rollout reached it.
+func (p *Progress) restarts(pod *workload.Pod) int32 {
+	if reloaded := p.progressOf(pod); reloaded.Serving {
+		return pod.Restarts - reloaded.Restarts
+	}
+	return pod.Crash.Restarts
+}
+
+// Restarting reports whether there is an unfinished rollout that replaces pods. p may be nil.
+func (p *Progress) Restarting() bool { return p.Unfinished() && p.Reload == nil }
 
 // Failed reports whether the rollout counts as a failure. It may be nil.
 func (p *Progress) Failed() bool { return p != nil && p.Paced && p.Failure != "" }

@@ -28,6 +28,8 @@ type Limits struct {
 	Bake          time.Duration
 	OnFailure     v1alpha1.FailureAction
 	EvictOnDelete bool
+	// InPlace is nil unless the policy reloads in place.
+	InPlace *InPlace
 }
 
 // DefaultMaxRestarts is that of a policy that states none.
@@ -60,6 +62,8 @@ type View struct {
 	// Freeze is the one in force, or nil. Forced is the later upkeep.dev/now of the policy and the workload, once that has come.
 	Freeze *gate.Freeze
 	Forced gate.Instant
+	// Hold has a reason if a planner keeps a reload in place from going on.
+	Hold outcome.Outcome
 }
 
 // Step is a planner's answer for one workload.
@@ -74,6 +78,8 @@ type Step struct {
 	Write *Write
 	// Remove is a pod to take out.
 	Remove *Removal
+	// Visits are the pods to reload, in any order.
+	Visits []Visit
 
 	// HoldsSlot means that a rollout of this policy is under way.
 	HoldsSlot bool
@@ -118,6 +124,8 @@ type Event struct {
 type Start struct {
 	Write
 	Demand
+	// Keys says, for a preview, which keys can be reloaded in place and which need a restart.
+	Keys string
 }
 
 // Demand is what a workload asks of pacing.

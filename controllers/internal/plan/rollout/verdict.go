@@ -72,7 +72,7 @@ func (f *follower) deadline(c *counts, pods []workload.Pod, count string) (time.
 // worstCrash returns, of the rollout's own pods that are in a crash loop, the one that has restarted most, or nil.
 func (f *follower) worstCrash(pods []workload.Pod) (worst *workload.Pod) {
 	for i, pod := range pods {
-		if pod.CrashLooping(f.Now) && f.Rollout.made(pod) && (worst == nil || pod.Crash.Restarts > worst.Crash.Restarts) {
+		if pod.CrashLooping(f.Now) && f.Rollout.made(pod) && (worst == nil || f.Rollout.restarts(&pod) > f.Rollout.restarts(worst)) {
 			worst = &pods[i]
 		}
 	}
@@ -82,7 +82,7 @@ func (f *follower) worstCrash(pods []workload.Pod) (worst *workload.Pod) {
 // failForCrashes records a failure if a pod, which may be nil, has reached maxRestarts, and reports whether it has.
 func (f *follower) failForCrashes(pod *workload.Pod) bool {
 	reached := func(pod *workload.Pod) bool {
-		return pod != nil && f.limits.MaxRestarts > 0 && pod.Crash.Restarts >= f.limits.MaxRestarts
+		return pod != nil && f.limits.MaxRestarts > 0 && f.Rollout.restarts(pod) >= f.limits.MaxRestarts
 	}
 	if !reached(pod) {
 		return false
