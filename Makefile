@@ -113,7 +113,8 @@ deploy: ## Install or upgrade Upkeep in your current cluster (IMG=…, OVERLAY=�
 
 .PHONY: undeploy
 undeploy: ## Remove Upkeep and all policies; restarts and deletes nothing else (OVERLAY=…)
-	$(KUBECTL) delete --ignore-not-found crd volumepatches.upkeep.dev
+	$(KUBECTL) delete --ignore-not-found crd volumepatches.upkeep.dev clustervolumepatches.upkeep.dev
+	$(KUBECTL) delete --ignore-not-found -f config/injection/component/webhook.yaml -f config/injection/component/rbac.yaml
 	$(KUBECTL) delete --ignore-not-found -k config/crd
 	$(KUBECTL) delete --ignore-not-found -k $(OVERLAY)
 

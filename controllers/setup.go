@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/admission/injection"
 	"upkeep.dev/upkeep/controllers/internal/cluster"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
 	"upkeep.dev/upkeep/controllers/internal/cluster/store"
@@ -33,6 +34,11 @@ type Options struct {
 	SystemNamespace string
 	// WorkloadKinds are other kinds with a pod template, each as plural.group=path.to.template.
 	WorkloadKinds []string
+	// InjectionAddress is where the mutating webhook listens, such as :9443. Empty turns it off.
+	InjectionAddress string
+	// InjectionName names the webhook's configuration, Service and Secret, if the manager is to make and renew its
+	// certificate. InjectionCertDir holds that certificate either way.
+	InjectionName, InjectionCertDir string
 
 	reloader reloaderSettings
 }
@@ -62,11 +68,13 @@ func Setup(config *rest.Config, base manager.Options, options Options) (manager.
 	if err != nil {
 		return nil, err
 	}
-	err = errors.Join(
-		reloadpolicy.Setup(mgr, reloadpolicy.Options{
-			Shared: shared, SystemNamespace: options.SystemNamespace,
-			ClusterWide: len(options.Namespaces) == 0, Reloader: options.reloader.Options,
-		}),
+	if shared.Injection = options.InjectionAddress != ""; shared.Injection {
+		err = injection.Setup(mgr, shared, injection.Options{
+			Address: options.InjectionAddress, CertDir: options.InjectionCertDir, Name: options.InjectionName, Namespace: options.SystemNamespace,
+		})
+	}
+	err = errors.Join(err,
+		reloadpolicy.Setup(mgr, reloadpolicy.Options{Shared: shared, SystemNamespace: options.SystemNamespace, Reloader: options.reloader.Options}),
 		volumepatch.Setup(mgr, shared),
 		pruneset.Setup(mgr, shared.Reporter, pruneset.Options{
 			Shared: shared, Namespaces: options.Namespaces, SystemNamespace: options.SystemNamespace, Templates: workload.Paths(declared),

@@ -21,6 +21,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&ClusterReloadPolicy{}, &ClusterReloadPolicyList{},
 		&PruneSet{}, &PruneSetList{},
 		&VolumePatch{}, &VolumePatchList{},
+		&ClusterVolumePatch{}, &ClusterVolumePatchList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

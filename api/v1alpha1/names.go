@@ -44,6 +44,9 @@ const (
 // the pod's volumes.
 const ReloadProgressAnnotation = "upkeep.dev/reload-progress"
 
+// InjectionWebhook names the mutating webhook that gives workloads their volumes as they are written.
+const InjectionWebhook = "inject.upkeep.dev"
+
 // RevertFinalizer keeps a deleted VolumePatch until its volumes are off again.
 const RevertFinalizer = "upkeep.dev/revert"
 

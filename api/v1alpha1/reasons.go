@@ -57,9 +57,10 @@ const (
 	ReasonPortNotFound     = "PortNotFound"
 )
 
-// Reasons of VolumePatch.
+// Reasons of VolumePatch and ClusterVolumePatch.
 const (
 	ReasonApplied            = "Applied"
+	ReasonInjecting          = "Injecting"
 	ReasonConflict           = "Conflict"
 	ReasonVolumeNotFound     = "VolumeNotFound"
 	ReasonAccessModeConflict = "AccessModeConflict"

@@ -34,8 +34,45 @@ type VolumePatchList struct {
 	Items []VolumePatch `json:"items"`
 }
 
+// ClusterVolumePatch is a VolumePatch that reaches, and paces, across namespaces.
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:categories=upkeep,scope=Cluster
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Targets",type=integer,JSONPath=`.status.counts.total`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
+type ClusterVolumePatch struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	Spec ClusterVolumePatchSpec `json:"spec"`
+
+	// +kubebuilder:default={"observedGeneration":-1}
+	// +optional
+	Status TargetsStatus `json:"status,omitzero"`
+}
+
+// ClusterVolumePatchList is a list of ClusterVolumePatch objects.
+// +kubebuilder:object:root=true
+type ClusterVolumePatchList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []ClusterVolumePatch `json:"items"`
+}
+
+// ClusterVolumePatchSpec adds the namespaces to a VolumePatchSpec. Sources are found in each workload's own namespace.
+type ClusterVolumePatchSpec struct {
+	// NamespaceSelector picks the namespaces. An empty one picks them all.
+	NamespaceSelector metav1.LabelSelector `json:"namespaceSelector"`
+
+	VolumePatchSpec `json:",inline"`
+}
+
 // VolumePatchSpec says which workloads get which volumes.
-// +kubebuilder:validation:XValidation:rule="has(self.volumes) && size(self.volumes) > 0 || has(self.mounts) && size(self.mounts) > 0",message="set volumes, mounts or both"
+// +kubebuilder:validation:XValidation:rule="has(self.volumes) && size(self.volumes) > 0 || has(self.mounts) && size(self.mounts) > 0 || has(self.env) && size(self.env) > 0",message="set volumes, mounts or env"
 type VolumePatchSpec struct {
 	// Targets are the workloads. They start in this order, then by name.
 	// +listType=atomic
@@ -58,6 +95,13 @@ type VolumePatchSpec struct {
 	// +optional
 	Mounts []Mount `json:"mounts,omitempty"`
 
+	// Env are variables to add to containers. A variable that a container already has by that name stays as it is.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:XValidation:rule="self.all(a, self.exists_one(b, a.name == b.name && (has(a.containers) && size(a.containers) > 0 ? has(b.containers) && a.containers.exists(c, c in b.containers) : !has(b.containers) || size(b.containers) == 0)))",message="two variables have the same name in the same containers"
+	// +optional
+	Env []EnvVar `json:"env,omitempty"`
+
 	// DeletionPolicy is Revert, or Orphan to leave the volumes on when the patch is deleted.
 	// +kubebuilder:default=Revert
 	// +optional
@@ -69,6 +113,29 @@ type VolumePatchSpec struct {
 	Rollout VolumeRollout `json:"rollout,omitzero"`
 
 	Controls `json:",inline"`
+}
+
+// AllContainers, among the containers of a mount or a variable, stands for all: init containers and sidecars too.
+const AllContainers = "*"
+
+// EnvVar is a variable with a literal value, and the containers that get it.
+type EnvVar struct {
+	// Name is the variable's name.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[!-<>-~]+$')",message="must be printable ASCII, with no space and no ="
+	Name string `json:"name"`
+
+	// Value is its value. It is copied into each workload, so it is no place for a secret.
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	Value string `json:"value,omitempty"`
+
+	// Containers are as for a mount.
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=63
+	// +optional
+	Containers []string `json:"containers,omitempty"`
 }
 
 // Mount is a core/v1 VolumeMount and the containers that get it.
@@ -85,7 +152,7 @@ type Mount struct {
 	MountPath string `json:"mountPath"`
 
 	// Containers are the containers, init containers and sidecars that get the
-	// mount. With none named, every regular container does.
+	// mount. "*" is all of them. With none named, every regular container does.
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=16
 	// +kubebuilder:validation:items:MaxLength=63

@@ -30,6 +30,52 @@ metadata:
         },
         {
           "apiVersion": "upkeep.dev/v1alpha1",
+          "kind": "ClusterVolumePatch",
+          "metadata": {
+            "name": "ca-bundle"
+          },
+          "spec": {
+            "env": [
+              {
+                "containers": [
+                  "*"
+                ],
+                "name": "SSL_CERT_FILE",
+                "value": "/etc/ssl/company/ca.crt"
+              }
+            ],
+            "mounts": [
+              {
+                "containers": [
+                  "*"
+                ],
+                "mountPath": "/etc/ssl/company",
+                "name": "ca",
+                "readOnly": true
+              }
+            ],
+            "namespaceSelector": {
+              "matchLabels": {
+                "example.com/company-ca": "true"
+              }
+            },
+            "targets": [
+              {
+                "selector": {}
+              }
+            ],
+            "volumes": [
+              {
+                "configMap": {
+                  "name": "ca-bundle"
+                },
+                "name": "ca"
+              }
+            ]
+          }
+        },
+        {
+          "apiVersion": "upkeep.dev/v1alpha1",
           "kind": "PruneSet",
           "metadata": {
             "name": "web"
@@ -163,6 +209,75 @@ spec:
           any time will do.
         displayName: windows
         path: windows
+      statusDescriptors:
+      - description: Conditions are Ready, Reconciling and Stalled. Exactly one is
+          true.
+        displayName: conditions
+        path: conditions
+        x-descriptors:
+        - urn:alm:descriptor:io.kubernetes.conditions
+      - description: Counts are exact, however many objects the list leaves out.
+        displayName: counts
+        path: counts
+      - description: Failures are the changes whose rollout has failed. They halt
+          other workloads, even if the one that failed is gone.
+        displayName: failures
+        path: failures
+      - description: LastHandledRequest echoes the annotation upkeep.dev/requested-at
+          once this status rests on reads made after it was set.
+        displayName: lastHandledRequest
+        path: lastHandledRequest
+      - description: ObservedGeneration is the generation that this status describes.
+        displayName: observedGeneration
+        path: observedGeneration
+      - description: Targets lists at most 100 workloads, troubled ones first.
+        displayName: targets
+        path: targets
+      version: v1alpha1
+    - description: ClusterVolumePatch is a VolumePatch that reaches, and paces, across
+        namespaces.
+      displayName: ClusterVolumePatch
+      kind: ClusterVolumePatch
+      name: clustervolumepatches.upkeep.dev
+      specDescriptors:
+      - description: DeletionPolicy is Revert, or Orphan to leave the volumes on when
+          the patch is deleted.
+        displayName: deletionPolicy
+        path: deletionPolicy
+      - description: DryRun reports in status what would happen, and writes to nothing
+          else.
+        displayName: dryRun
+        path: dryRun
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
+      - description: Env are variables to add to containers. A variable that a container
+          already has by that name stays as it is.
+        displayName: env
+        path: env
+      - description: Mounts are added to containers. A mount may name a volume that
+          the workload already has.
+        displayName: mounts
+        path: mounts
+      - description: NamespaceSelector picks the namespaces. An empty one picks them
+          all.
+        displayName: namespaceSelector
+        path: namespaceSelector
+      - description: Rollout paces the changes.
+        displayName: rollout
+        path: rollout
+      - description: Suspend stops all action. What becomes due meanwhile happens
+          on resume.
+        displayName: suspend
+        path: suspend
+        x-descriptors:
+        - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
+      - description: Targets are the workloads. They start in this order, then by
+          name.
+        displayName: targets
+        path: targets
+      - description: Volumes are added to the pod spec. Any source will do.
+        displayName: volumes
+        path: volumes
       statusDescriptors:
       - description: Conditions are Ready, Reconciling and Stalled. Exactly one is
           true.
@@ -392,6 +507,10 @@ spec:
         path: dryRun
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
+      - description: Env are variables to add to containers. A variable that a container
+          already has by that name stays as it is.
+        displayName: env
+        path: env
       - description: Mounts are added to containers. A mount may name a volume that
           the workload already has.
         displayName: mounts
@@ -441,14 +560,16 @@ spec:
     Upkeep does three chores that Kubernetes leaves to you.
 
     - A **ReloadPolicy** restarts workloads when their ConfigMaps or Secrets change, a few at a time, and stops when a
-      rollout fails.
+      rollout fails. It can try a change on a canary first, and take a bad one back.
     - A **PruneSet** deletes what earlier versions of an application left behind, after a backup, and keeps whatever is
       still in use.
-    - A **VolumePatch** adds volumes to running workloads, and takes them off again.
+    - A **VolumePatch** adds volumes to running workloads, and takes them off again. A **ClusterVolumePatch** does so across
+      namespaces, and a webhook gives new workloads and Jobs their volumes as they are created.
 
     The manager installs ValidatingAdmissionPolicies, so that a policy grants no more than its author has.
 
-    To uninstall, delete the CRD `volumepatches.upkeep.dev` and wait for it to go, then the other CRDs, then the operator.
+    To uninstall, delete the CRDs `volumepatches.upkeep.dev` and `clustervolumepatches.upkeep.dev` and wait for them to go,
+    then the other CRDs, then the operator.
   displayName: Upkeep
   icon:
   - base64data: PHN2ZyB4bWxucz0iaHR0cDovL3d3dy53My5vcmcvMjAwMC9zdmciIHZpZXdCb3g9IjAgMCA2NCA2NCI+PHJlY3Qgd2lkdGg9IjY0IiBoZWlnaHQ9IjY0IiByeD0iMTIiIGZpbGw9IiMxZjZmNWMiLz48cGF0aCBkPSJNMjAgMTZ2MjBhMTIgMTIgMCAwIDAgMjQgMFYxNm0tNyA3IDctNyA3IDciIGZpbGw9Im5vbmUiIHN0cm9rZT0iI2ZmZiIgc3Ryb2tlLXdpZHRoPSI1IiBzdHJva2UtbGluZWNhcD0icm91bmQiIHN0cm9rZS1saW5lam9pbj0icm91bmQiLz48L3N2Zz4=
@@ -486,6 +607,7 @@ spec:
         - apiGroups:
           - apiextensions.k8s.io
           resourceNames:
+          - clustervolumepatches.upkeep.dev
           - volumepatches.upkeep.dev
           resources:
           - customresourcedefinitions
@@ -522,8 +644,18 @@ spec:
           - upkeep.dev
           resources:
           - clusterreloadpolicies/status
+          - clustervolumepatches/status
           verbs:
           - patch
+        - apiGroups:
+          - upkeep.dev
+          resources:
+          - clustervolumepatches
+          verbs:
+          - get
+          - list
+          - patch
+          - watch
         - apiGroups:
           - admissionregistration.k8s.io
           resourceNames:
@@ -561,6 +693,7 @@ spec:
                 - --metrics-bind-address=:8443
                 - --namespaces=$(TARGET_NAMESPACES)
                 - --install-admission-policies
+                - --injection-bind-address=:9443
                 env:
                 - name: POD_NAMESPACE
                   valueFrom:
@@ -590,6 +723,8 @@ spec:
                   name: metrics
                 - containerPort: 8081
                   name: probes
+                - containerPort: 9443
+                  name: injection
                 readinessProbe:
                   httpGet:
                     path: /readyz
@@ -921,6 +1056,12 @@ spec:
           verbs:
           - create
           - patch
+        - apiGroups:
+          - ""
+          resources:
+          - podtemplates
+          verbs:
+          - create
         serviceAccountName: upkeep-manager
     strategy: deployment
   installModes:
@@ -944,3 +1085,68 @@ spec:
   provider:
     name: Upkeep
   version: 0.1.0
+  webhookdefinitions:
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: upkeep-manager
+    failurePolicy: Ignore
+    generateName: inject.upkeep.dev
+    reinvocationPolicy: IfNeeded
+    rules:
+    - apiGroups:
+      - apps
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - daemonsets
+      - deployments
+      - replicasets
+      - statefulsets
+      scope: Namespaced
+    - apiGroups:
+      - batch
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - cronjobs
+      scope: Namespaced
+    - apiGroups:
+      - argoproj.io
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rollouts
+      scope: Namespaced
+    - apiGroups:
+      - batch
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - jobs
+      scope: Namespaced
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+      scope: Namespaced
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 3
+    type: MutatingAdmissionWebhook
+    webhookPath: /inject

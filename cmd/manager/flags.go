@@ -86,6 +86,12 @@ func (s *settings) bind(flags *pflag.FlagSet) {
 		"Serve metrics over HTTPS, to callers whom Kubernetes allows to get /metrics. False is plain HTTP for anyone.")
 	flags.StringVar(&s.manager.Metrics.CertDir, "metrics-cert-path", "",
 		"A directory with tls.crt and tls.key for the metrics. The default is a self-signed certificate.")
+	flags.StringVar(&s.controllers.InjectionAddress, "injection-bind-address", "",
+		"The address of the webhook that adds volumes as workloads are written, such as :9443. The default is none.")
+	flags.StringVar(&s.controllers.InjectionName, "injection-name", "",
+		"The name of that webhook's configuration, Service and Secret. With it, the manager makes and renews the certificate.")
+	flags.StringVar(&s.controllers.InjectionCertDir, "injection-cert-path", filepath.Join(os.TempDir(), "k8s-webhook-server", "serving-certs"),
+		"The directory of that webhook's tls.crt and tls.key. With --injection-name, the manager writes them there.")
 	s.controllers.BindReloaderFlags(flags)
 	flags.BoolVar(&s.printVersion, "version", false, "Print the version and exit.")
 }

@@ -467,7 +467,7 @@ spec:
     namespaceSelector: {}
     objectSelector: {}
     resourceRules:
-    - {apiGroups: [upkeep.dev], apiVersions: [v1alpha1], operations: [CREATE, UPDATE], resources: [volumepatches], scope: '*'}
+    - {apiGroups: [upkeep.dev], apiVersions: [v1alpha1], operations: [CREATE, UPDATE], resources: [volumepatches, clustervolumepatches], scope: '*'}
   matchConditions:
   # An update that makes the manager do nothing new, such as the removal of a finalizer, must never be blocked.
   - name: asks-for-work
@@ -866,6 +866,16 @@ spec:
     messageExpression: |-
       variables.refusals[0] + variables.spellings[20] +
       (variables.resources[20][0] == '*' ? ' (neither a built-in kind nor plural.group)' : '') + variables.refusals[1]
+    reason: Forbidden
+  - expression: |-
+      !(['jobs', 'batch'] in variables.resources) ||
+      authorizer.group('batch').resource('jobs').namespace(variables.scope).check('create').allowed()
+    messageExpression: "'spec.targets: you may not create jobs' + variables.refusals[1]"
+    reason: Forbidden
+  - expression: |-
+      !(['pods', ''] in variables.resources) ||
+      authorizer.group('').resource('pods').namespace(variables.scope).check('create').allowed()
+    messageExpression: "'spec.targets: you may not create pods' + variables.refusals[1]"
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

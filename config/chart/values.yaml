@@ -18,6 +18,10 @@ admission:
 # Honour Stakater Reloader's annotations. Remove Reloader, or both will act.
 reloaderCompat: false
 
+# A mutating webhook, so that new workloads, Jobs and Pods get the volumes of VolumePatches as they are created.
+injection:
+  enabled: false
+
 # Other kinds with a pod template, as plural.group: path.to.template. Each gets its flag and its rights.
 #   clonesets.apps.kruise.io: spec.template
 workloadKinds: {}

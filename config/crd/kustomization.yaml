@@ -3,6 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - bases/upkeep.dev_clusterreloadpolicies.yaml
+- bases/upkeep.dev_clustervolumepatches.yaml
 - bases/upkeep.dev_prunesets.yaml
 - bases/upkeep.dev_reloadpolicies.yaml
 - bases/upkeep.dev_volumepatches.yaml

@@ -13,14 +13,16 @@ spec:
     Upkeep does three chores that Kubernetes leaves to you.
 
     - A **ReloadPolicy** restarts workloads when their ConfigMaps or Secrets change, a few at a time, and stops when a
-      rollout fails.
+      rollout fails. It can try a change on a canary first, and take a bad one back.
     - A **PruneSet** deletes what earlier versions of an application left behind, after a backup, and keeps whatever is
       still in use.
-    - A **VolumePatch** adds volumes to running workloads, and takes them off again.
+    - A **VolumePatch** adds volumes to running workloads, and takes them off again. A **ClusterVolumePatch** does so across
+      namespaces, and a webhook gives new workloads and Jobs their volumes as they are created.
 
     The manager installs ValidatingAdmissionPolicies, so that a policy grants no more than its author has.
 
-    To uninstall, delete the CRD `volumepatches.upkeep.dev` and wait for it to go, then the other CRDs, then the operator.
+    To uninstall, delete the CRDs `volumepatches.upkeep.dev` and `clustervolumepatches.upkeep.dev` and wait for them to go,
+    then the other CRDs, then the operator.
   keywords: [configmap, secret, reload, restart, prune, volume]
   icon:
   - mediatype: image/svg+xml

@@ -78,6 +78,7 @@ rules:
 - apiGroups:
   - apiextensions.k8s.io
   resourceNames:
+  - clustervolumepatches.upkeep.dev
   - volumepatches.upkeep.dev
   resources:
   - customresourcedefinitions
@@ -197,6 +198,7 @@ rules:
   - upkeep.dev
   resources:
   - clusterreloadpolicies/status
+  - clustervolumepatches/status
   - prunesets/status
   - reloadpolicies/status
   - volumepatches/status
@@ -205,6 +207,7 @@ rules:
 - apiGroups:
   - upkeep.dev
   resources:
+  - clustervolumepatches
   - prunesets
   - volumepatches
   verbs:

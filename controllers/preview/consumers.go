@@ -89,7 +89,7 @@ func (c *Cluster) workloadConsumers(ctx context.Context) (all []*consumer, err e
 			u.rules, _ = reload.Compile(u.policy.Kind, &metav1.ObjectMeta{Name: u.policy.Name}, u.spec)
 			u.listed = listed[outcome.Ref{Namespace: u.policy.Namespace, Name: u.policy.Name}]
 		} else if u.rules = reload.RulesOnRecord(w); u.rules != nil && slices.Contains(c.unlisted, kinds.ClusterReloadPolicies) {
-			u.policy, u.spec = outcome.Ref{Kind: clusterReloadKind, Name: path.Base(u.rules.Policy)}, &v1alpha1.ReloadPolicySpec{}
+			u.policy, u.spec = outcome.Ref{Kind: path.Dir(u.rules.Policy), Name: path.Base(u.rules.Policy)}, &v1alpha1.ReloadPolicySpec{}
 		} else if u.rules = annotations.Translate(w, c.state.NamespaceLabels).Rules; u.rules != nil {
 			u.policy, u.spec = outcome.Ref{Kind: stakater.PolicyKind}, &v1alpha1.ReloadPolicySpec{}
 			c.warnf("Reloader's annotations are taken to be honoured, as with --reloader-compat and no other flag")

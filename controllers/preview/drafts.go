@@ -98,7 +98,7 @@ func (c *Cluster) draft(ctx context.Context, object *unstructured.Unstructured, 
 		return d, err
 	}
 	d.resource = mapping.Resource.GroupResource()
-	if mapping.Scope.Name() == meta.RESTScopeNameRoot && kind.Kind != clusterReloadKind {
+	if mapping.Scope.Name() == meta.RESTScopeNameRoot && kind.Group != v1alpha1.GroupVersion.Group {
 		// No planner needs the live one, so the caller needs no right to read it.
 		d.SetNamespace("")
 		return d, nil

@@ -7,20 +7,15 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/policy"
 )
 
-const (
-	reloadKind        = "ReloadPolicy"
-	clusterReloadKind = "ClusterReloadPolicy"
-	pruneSetKind      = "PruneSet"
-	volumePatchKind   = "VolumePatch"
-)
+const pruneSetKind = "PruneSet"
 
 // Policy is what one policy would do.
 type Policy struct {
@@ -98,25 +93,21 @@ func (c *Cluster) planAll(ctx context.Context, policies []client.Object, drafts 
 	return plans, nil
 }
 
-func (c *Cluster) plan(ctx context.Context, plan *Policy, policy client.Object, reloads map[string][]Item, drafts []draft) (err error) {
+func (c *Cluster) plan(ctx context.Context, plan *Policy, object client.Object, reloads map[string][]Item, drafts []draft) (err error) {
 	var controls v1alpha1.Controls
-	plan.Items = reloads[plan.Kind+"/"+plan.Namespace+"/"+plan.Name]
-	switch p := policy.(type) {
-	case *v1alpha1.ReloadPolicy:
-		controls = p.Spec.Controls
-	case *v1alpha1.ClusterReloadPolicy:
-		controls = p.Spec.Controls
-	case *v1alpha1.VolumePatch:
-		controls = p.Spec.Controls
-		plan.Items, err = c.Volumes(ctx, p)
-	case *v1alpha1.PruneSet:
-		controls = p.Spec.Controls
-		plan.PlanID, plan.Items, err = c.prunes(ctx, p, drafts)
+	if set, ok := object.(*v1alpha1.PruneSet); ok {
+		controls = set.Spec.Controls
+		plan.PlanID, plan.Items, err = c.prunes(ctx, set, drafts)
+	} else if p := policy.Of(object); p.Volumes != nil {
+		controls = p.Controls
+		plan.Items, err = c.volumes(ctx, p)
+	} else {
+		controls, plan.Items = p.Controls, reloads[plan.Kind+"/"+plan.Namespace+"/"+plan.Name]
 	}
 	for i := range plan.Items {
 		switch item := &plan.Items[i]; {
 		case item.Reason == v1alpha1.ReasonInvalidSpec || item.Reason == v1alpha1.ReasonUnknownKind:
-			if slices.ContainsFunc(drafts, func(d draft) bool { return d.GetUID() == policy.GetUID() }) {
+			if slices.ContainsFunc(drafts, func(d draft) bool { return d.GetUID() == object.GetUID() }) {
 				return errors.New(item.Message)
 			}
 		case item.Change && controls.Suspend:
@@ -149,7 +140,7 @@ func (c *Cluster) prepareWorkloads(
 		return nil, err
 	}
 	apply := func() error { return c.assumeEdits(ctx, edits, drafts) }
-	if !slices.ContainsFunc(policies, func(p client.Object) bool { return kindOf(p) == reloadKind || kindOf(p) == clusterReloadKind }) {
+	if !slices.ContainsFunc(policies, func(p client.Object) bool { return slices.Contains(kinds.ReloadKinds, kinds.PolicyResource(kindOf(p))) }) {
 		return nil, apply()
 	}
 	local, cluster, err := c.reloadPolicies(ctx, policies)
@@ -177,7 +168,7 @@ func (c *Cluster) reloadPolicies(
 	for _, policy := range drafted {
 		add(policy)
 	}
-	for _, resource := range []schema.GroupResource{kinds.ReloadPolicies, kinds.ClusterReloadPolicies} {
+	for _, resource := range kinds.ReloadKinds {
 		err = errors.Join(err, c.each(ctx, resource, func(live client.Object) { add(c.state.Project(resource, live).Policy.Object) }))
 	}
 	return local, cluster, err

@@ -10,6 +10,7 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/pmezard/go-difflib/difflib"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -19,6 +20,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
@@ -101,7 +103,12 @@ func (c *Cluster) forFiles(planned engine.Planned, hasKey bool) rollout.Step {
 // Volumes says what a patch would do, once the API server has checked each write in a dry run.
 // Later calls see the workloads as this patch would leave them.
 func (c *Cluster) Volumes(ctx context.Context, patch *v1alpha1.VolumePatch) ([]Item, error) {
-	forecast, err := volumepatch.Preview(ctx, c.shared, patch)
+	return c.volumes(ctx, policy.Of(patch))
+}
+
+func (c *Cluster) volumes(ctx context.Context, patch *policy.Policy) ([]Item, error) {
+	c.shared.Injection = c.injects(ctx)
+	forecast, err := volumepatch.Preview(ctx, c.shared, patch.Object)
 	if err != nil {
 		return nil, err
 	}
@@ -111,13 +118,24 @@ func (c *Cluster) Volumes(ctx context.Context, patch *v1alpha1.VolumePatch) ([]I
 		}
 		if refusal := c.dryRun(ctx, planned); refusal != nil {
 			forecast.Workloads[i].Start, forecast.Workloads[i].Outcome = nil, engine.Explain(refusal)
-		} else if !patch.Spec.DryRun && !patch.Spec.Suspend {
+		} else if !patch.DryRun && !patch.Suspend {
 			if err := c.assumeEdit(ctx, planned.Workload, &planned.Start.Edit); err != nil {
 				return nil, fmt.Errorf("%s: %w", planned.Workload.Ref(), err)
 			}
 		}
 	}
 	return items(forecast), nil
+}
+
+// injects reports whether the cluster has the injection webhook. To a caller who may not see that, it has none.
+func (c *Cluster) injects(ctx context.Context) bool {
+	var installed admissionv1.MutatingWebhookConfigurationList
+	_ = c.client.List(ctx, &installed)
+	return slices.ContainsFunc(installed.Items, func(configuration admissionv1.MutatingWebhookConfiguration) bool {
+		return slices.ContainsFunc(configuration.Webhooks, func(w admissionv1.MutatingWebhook) bool {
+			return strings.HasSuffix(w.Name, v1alpha1.InjectionWebhook)
+		})
+	})
 }
 
 func (c *Cluster) dryRun(ctx context.Context, planned engine.Planned) error {
@@ -163,7 +181,7 @@ func items(forecast engine.Forecast) []Item {
 	for _, planned := range forecast.Workloads {
 		item := itemOf(planned.Workload.Ref(), planned.Outcome, planned.Start != nil)
 		if start := planned.Start; start != nil {
-			item.Reason, item.Message = v1alpha1.ReasonRolling, "would "+start.Intent+start.Keys
+			item.Reason, item.Message = v1alpha1.ReasonRolling, "would "+start.Intent+start.Remarks
 			if start.Event != nil && start.Event.Reason == v1alpha1.ReasonReloaded {
 				item.Reason = v1alpha1.ReasonReloading
 			}
@@ -181,26 +199,29 @@ func items(forecast engine.Forecast) []Item {
 
 func diff(before, after *workload.Storage) string {
 	// All of each side is context, so that a mount is never shown without its container.
-	a, b := podSpecLines(before), podSpecLines(after)
+	a, b := podSpecLines(before, after), podSpecLines(after, before)
 	text, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: a, B: b, Context: len(a) + len(b)})
 	return text
 }
 
-func podSpecLines(storage *workload.Storage) []string {
+// podSpecLines leaves out the variables that the other side has too, since an owner's may hold secrets.
+func podSpecLines(storage, other *workload.Storage) []string {
 	type container struct {
 		Name   string               `json:"name"`
 		Mounts []corev1.VolumeMount `json:"volumeMounts,omitempty"`
+		Env    []corev1.EnvVar      `json:"env,omitempty"`
 	}
 	spec := struct {
 		Containers []container     `json:"containers,omitempty"`
 		Init       []container     `json:"initContainers,omitempty"`
 		Volumes    []corev1.Volume `json:"volumes,omitempty"`
 	}{Volumes: storage.Volumes}
-	for _, c := range storage.Containers {
+	for i, c := range storage.Containers {
+		env := slices.DeleteFunc(slices.Clone(c.Env), func(v corev1.EnvVar) bool { return slices.Contains(other.Containers[i].Env, v) })
 		if c.Init {
-			spec.Init = append(spec.Init, container{c.Name, c.Mounts})
+			spec.Init = append(spec.Init, container{c.Name, c.Mounts, env})
 		} else {
-			spec.Containers = append(spec.Containers, container{c.Name, c.Mounts})
+			spec.Containers = append(spec.Containers, container{c.Name, c.Mounts, env})
 		}
 	}
 	text, _ := yaml.Marshal(spec) // API types always encode.

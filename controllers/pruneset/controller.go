@@ -94,9 +94,9 @@ func (r *reconciler) setsBeside(change state.Change) (names []outcome.Ref) {
 	case changed == nil:
 	case change.Resource == kinds.Namespaces:
 		namespaces = []string{r.Reach(changed.Ref.Name)}
-	case (change.Resource == kinds.PruneSets || change.Resource == kinds.ClusterReloadPolicies) && !change.SpecChanged():
-		return nil // No plan rests on their status.
-	case change.Resource != kinds.ClusterReloadPolicies:
+	case changed.Policy != nil && (change.Resource == kinds.PruneSets || changed.Namespace == "") && !change.SpecChanged():
+		return nil // No plan rests on the status of a PruneSet, or of a cluster policy.
+	case changed.Policy == nil:
 		namespaces = slices.Concat(namespaces, changed.User.Reaches(), cmp.Or(change.Old, changed).User.Reaches())
 		namespaces = slices.DeleteFunc(namespaces, func(namespace string) bool { return namespace == metav1.NamespaceAll })
 	}

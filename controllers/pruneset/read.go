@@ -28,7 +28,7 @@ import (
 // +kubebuilder:rbac:groups=batch,resources=cronjobs;jobs,verbs=list;watch
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=ingresses,verbs=list;watch
 // +kubebuilder:rbac:groups=rbac.authorization.k8s.io,resources=rolebindings,verbs=list;watch
-// +kubebuilder:rbac:groups=upkeep.dev,resources=clusterreloadpolicies;prunesets;reloadpolicies;volumepatches,verbs=list;watch
+// +kubebuilder:rbac:groups=upkeep.dev,resources=clusterreloadpolicies;clustervolumepatches;prunesets;reloadpolicies;volumepatches,verbs=list;watch
 
 // +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=mutatingwebhookconfigurations;validatingwebhookconfigurations,verbs=list;watch
 // +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,verbs=get;list;watch

@@ -53,7 +53,7 @@ func setupAnnotated(mgr manager.Manager, options Options, key *store.DigestKey) 
 	}
 	return cluster.NewController(mgr, "reloader").
 		WatchesRawSource(a.Watch(a.annotationsChanged, workloads...)).
-		WatchesRawSource(a.Watch(a.policyChanged, kinds.ReloadPolicies, kinds.ClusterReloadPolicies)).
+		WatchesRawSource(a.Watch(a.policyChanged, kinds.ReloadKinds...)).
 		WatchesRawSource(workloadsAndSources).
 		Complete(a)
 }

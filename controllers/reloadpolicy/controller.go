@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -38,7 +37,7 @@ type Options struct {
 	cluster.Shared
 	// SystemNamespace holds the digest key.
 	SystemNamespace string
-	// ClusterWide is false for a manager that is limited to some namespaces, which serves no ClusterReloadPolicy.
+	// ClusterWide has no effect: the view of a manager that is limited to some namespaces holds no cluster policy.
 	ClusterWide bool
 	// Reloader is nil unless Reloader's annotations are honoured.
 	Reloader *stakater.Options
@@ -53,16 +52,12 @@ type reconciler struct {
 
 // Setup adds the controller to a manager.
 func Setup(mgr manager.Manager, options Options) error {
-	resources := []schema.GroupResource{kinds.ReloadPolicies}
-	if options.ClusterWide {
-		resources = append(resources, kinds.ClusterReloadPolicies)
-	}
 	e, workloadsAndSources := cluster.NewEngine[reload.Memo](options.Shared, options.Writer)
 	r := &reconciler{Shared: options.Shared, engine: e, key: &store.DigestKey{Core: options.Core, Namespace: options.SystemNamespace}}
 	r.histories = &histories{Shared: options.Shared, engine: e, key: r.key}
 	err := cluster.NewController(mgr, "reloadpolicy").
-		WatchesRawSource(r.Watch(cluster.Itself, resources...)).
-		WatchesRawSource(r.Watch(r.rivals, resources...)).
+		WatchesRawSource(r.Watch(cluster.Itself, kinds.ReloadKinds...)).
+		WatchesRawSource(r.Watch(r.rivals, kinds.ReloadKinds...)).
 		WatchesRawSource(workloadsAndSources).
 		Complete(r)
 	if err != nil {
@@ -74,8 +69,8 @@ func Setup(mgr manager.Manager, options Options) error {
 // rivals names the policies that may gain or lose a workload when another comes, goes or is edited.
 func (r *reconciler) rivals(change state.Change) (names []outcome.Ref) {
 	if change.SpecChanged() {
-		for _, o := range watchedPolicies(r.State, change.Namespace) {
-			names = append(names, o.Name())
+		for _, p := range r.State.Policies(kinds.ReloadKinds, change.Namespace) {
+			names = append(names, p.Ref)
 		}
 	}
 	return names
@@ -84,7 +79,7 @@ func (r *reconciler) rivals(change state.Change) (names []outcome.Ref) {
 // Reconcile brings one policy's workloads and status up to date.
 func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.Result, error) {
 	all := policiesReaching(r.State, name.Namespace)
-	at := slices.IndexFunc(all, func(p *policy) bool { return p.Policy == name })
+	at := slices.IndexFunc(all, func(p *reloadPolicy) bool { return p.Ref == name })
 	if at < 0 {
 		r.engine.Forget(name)
 		report.Forget(name)
@@ -106,12 +101,12 @@ func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile
 }
 
 // forbidden has a reason if a policy is to reload in place, and the manager may not.
-func (r *reconciler) forbidden(ctx context.Context, p *policy) (outcome.Outcome, error) {
-	call, invalid := hook.Compile(p.spec.Reload)
-	if p.spec.Strategy != v1alpha1.StrategyInPlace || invalid != nil || p.spec.DryRun || p.spec.Suspend {
+func (r *reconciler) forbidden(ctx context.Context, p *reloadPolicy) (outcome.Outcome, error) {
+	call, invalid := hook.Compile(p.Reload.Reload)
+	if p.Reload.Strategy != v1alpha1.StrategyInPlace || invalid != nil || p.Reload.DryRun || p.Reload.Suspend {
 		return outcome.Outcome{}, nil //nolint:nilerr // The engine reports a spec that is wrong.
 	}
-	missing, err := r.PodHooks.Missing(ctx, p.Policy.Namespace, call)
+	missing, err := r.PodHooks.Missing(ctx, p.Ref.Namespace, call)
 	if len(missing) == 0 {
 		return outcome.Outcome{}, err
 	}
@@ -124,11 +119,11 @@ func (r *reconciler) forbidden(ctx context.Context, p *policy) (outcome.Outcome,
 }
 
 // withoutKey reports why nothing can be done, and leaves the engine out of it.
-func (r *reconciler) withoutKey(ctx context.Context, p *policy, cause error) (reconcile.Result, error) {
-	status, problem := p.status.DeepCopy(), outcome.Stalled.Because(v1alpha1.ReasonKeyUnavailable, cause.Error())
+func (r *reconciler) withoutKey(ctx context.Context, p *reloadPolicy, cause error) (reconcile.Result, error) {
+	status, problem := p.Status.DeepCopy(), outcome.Stalled.Because(v1alpha1.ReasonKeyUnavailable, cause.Error())
 	status.LastHandledRequest = p.GetAnnotations()[v1alpha1.RequestedAtAnnotation]
 	summary.Conclude(&status.PolicyStatus, p.GetGeneration(), problem, r.Clock.Now())
-	if err := r.Reporter.WriteStatus(ctx, report.Policy(p.Policy.Kind, p), p.status, status); err != nil {
+	if err := r.Reporter.WriteStatus(ctx, report.Policy(p.Ref.Kind, p), p.Status, status); err != nil {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: keyRetry}, nil

@@ -26,6 +26,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/history"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 	"upkeep.dev/upkeep/controllers/internal/report"
@@ -51,7 +52,8 @@ func (h *histories) setup(mgr manager.Manager) error {
 	return cluster.NewController(mgr, "history").
 		WatchesRawSource(h.Watch(h.concerned)).
 		// A leader that takes over hears no change of what is there already.
-		WatchesRawSource(h.Watch(h.concerned, kinds.Secrets, kinds.ReloadPolicies, kinds.ClusterReloadPolicies)).
+		WatchesRawSource(h.Watch(h.concerned, kinds.Secrets)).
+		WatchesRawSource(h.Watch(h.concerned, kinds.ReloadKinds...)).
 		Complete(h)
 }
 
@@ -66,20 +68,9 @@ func (h *histories) History(namespace string, source refs.Object) (history.Log, 
 	return h.State.History(namespace, source), trouble
 }
 
-// specOf returns nil for anything but a reload policy. The object may be nil.
-func specOf(o *state.Object) (*v1alpha1.ReloadPolicySpec, *v1alpha1.TargetsStatus) {
-	switch p := cmp.Or(cmp.Or(o, &state.Object{}).Policy, &state.Policy{}).Object.(type) {
-	case *v1alpha1.ReloadPolicy:
-		return &p.Spec, &p.Status
-	case *v1alpha1.ClusterReloadPolicy:
-		return &p.Spec.ReloadPolicySpec, &p.Status
-	}
-	return nil, nil
-}
-
-func keepsHistory(o *state.Object) bool {
-	spec, _ := specOf(o)
-	return spec != nil && reload.HistoryOf(spec).Limit > 0
+// keepsHistory takes nil, and a policy of any kind.
+func keepsHistory(p *policy.Policy) bool {
+	return p != nil && p.Reload != nil && reload.HistoryOf(p.Reload).Limit > 0
 }
 
 // concerned names the sources whose history a change may bear on.
@@ -91,23 +82,24 @@ func (h *histories) concerned(change state.Change) (names []outcome.Ref) {
 	if change.Resource == kinds.Namespaces {
 		namespace = changed.Ref.Name
 	}
-	spec, status := specOf(changed)
-	if change.Resource == kinds.Pods || !keepsHistory(change.Old) && !slices.ContainsFunc(watchedPolicies(h.State, namespace), keepsHistory) {
+	before := change.Old.WorkloadPolicy()
+	if change.Resource == kinds.Pods ||
+		!keepsHistory(before) && !slices.ContainsFunc(h.State.Policies(kinds.ReloadKinds, namespace), keepsHistory) {
 		return nil
 	}
 	var sources []refs.Object
-	switch _, before := specOf(change.Old); {
+	switch isPolicy := slices.Contains(kinds.ReloadKinds, change.Resource); {
 	case changed.Source != nil:
 		sources = []refs.Object{changed.Source.Object}
 	case changed.Workload != nil:
 		sources = append(reload.SourcesOn(changed.Workload), reload.SourcesOn(cmp.Or(change.Old, changed).Workload)...)
-	case spec != nil && !change.SpecChanged():
-		if !equality.Semantic.DeepEqual(before.Failures, status.Failures) {
-			for _, failed := range slices.Concat(before.Failures, status.Failures) {
+	case isPolicy && !change.SpecChanged():
+		if was, is := before.Status.Failures, changed.WorkloadPolicy().Status.Failures; !equality.Semantic.DeepEqual(was, is) {
+			for _, failed := range slices.Concat(was, is) {
 				names = append(names, sourceRef(failed.Workload.Namespace, reload.SourceOf(failed.Input)))
 			}
 		}
-	case spec != nil || change.Resource == kinds.Namespaces || changed.UID == "":
+	case isPolicy || change.Resource == kinds.Namespaces || changed.UID == "":
 		return h.allIn(namespace)
 	}
 	for _, source := range sources {
@@ -151,7 +143,7 @@ func (h *histories) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.
 		Store: store.History{Core: h.Core, Namespace: name.Namespace, Source: source, Manager: v1alpha1.FieldManager, Written: h.written},
 		Key:   key, Clock: h.Clock,
 		Confirm: func(ctx context.Context) (bool, error) {
-			return h.Unedited(ctx, policies[asking].Policy.Kind, policies[asking])
+			return h.Unedited(ctx, policies[asking].Ref.Kind, policies[asking])
 		},
 		OnRollback: func(failed, good *history.Entry) { h.announce(ctx, policies[asking], name, failed, good) },
 	}
@@ -172,21 +164,21 @@ func (h *histories) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.
 
 // keepers returns the policies that keep history in a namespace, in two forms. paused means that another would, but is
 // suspended, a dry run or invalid: what history there is then stays as it is.
-func (h *histories) keepers(namespace string, key reload.DigestKey) (keepers []historian.Policy, policies []*policy, paused bool) {
+func (h *histories) keepers(namespace string, key reload.DigestKey) (keepers []historian.Policy, policies []*reloadPolicy, paused bool) {
 	all := policiesReaching(h.State, namespace)
 	rivals, workloads := contenders(all, nil), h.State.Workloads(namespace)
 	for _, p := range all {
-		if reload.HistoryOf(p.spec).Limit == 0 {
+		if reload.HistoryOf(p.Reload).Limit == 0 {
 			continue
 		}
-		rules, err := reload.Compile(p.Policy.Kind, p, p.spec)
-		if err != nil || p.invalid != nil || p.spec.Suspend || p.spec.DryRun {
+		rules, err := reload.Compile(p.Ref.Kind, p, p.Reload)
+		if err != nil || p.Invalid != nil || p.Reload.Suspend || p.Reload.DryRun {
 			paused = true
 			continue
 		}
-		keeper := historian.Policy{Planner: &reload.Planner{Rules: rules, Key: key, Catalog: h.State}, Failures: p.status.Failures}
+		keeper := historian.Policy{Planner: &reload.Planner{Rules: rules, Key: key, Catalog: h.State}, Failures: p.Status.Failures}
 		for _, w := range workloads {
-			if !w.Deleting && reload.Governor(w, rivals, h.State.NamespaceLabels) == &p.Contender {
+			if !w.Deleting && reload.Governor(w, rivals, h.State.NamespaceLabels) == &p.contender {
 				keeper.Workloads = append(keeper.Workloads, w)
 			}
 		}
@@ -211,19 +203,19 @@ func (h *histories) noteTrouble(ctx context.Context, name outcome.Ref, src *conf
 		log.FromContext(ctx).Error(err, "Cannot keep the history of a source; trying again")
 	}
 	if src != nil {
-		for _, policy := range h.engine.Notice(engine.Change{Namespace: name.Namespace, Sources: []*config.Source{src}}) {
-			h.engine.Queue.AddAfter(policy, 0)
+		for _, ref := range h.engine.Notice(engine.Change{Namespace: name.Namespace, Sources: []*config.Source{src}}) {
+			h.engine.Queue.AddAfter(ref, 0)
 		}
 	}
 }
 
-func (h *histories) announce(ctx context.Context, p *policy, name outcome.Ref, failed, good *history.Entry) {
-	policy := report.Policy(p.Policy.Kind, p)
+func (h *histories) announce(ctx context.Context, p *reloadPolicy, name outcome.Ref, failed, good *history.Entry) {
+	actor := report.Policy(p.Ref.Kind, p)
 	source := &corev1.ObjectReference{APIVersion: "v1", Kind: name.Kind, Namespace: name.Namespace, Name: name.Name}
 	note := fmt.Sprintf("rolled %s back to revision %d, since pods failed on revision %d; see kubectl upkeep -n %s history %s",
-		name.From(policy.Namespace), good.Revision, failed.Revision, name.Namespace, strings.ToLower(name.String()))
+		name.From(actor.Namespace), good.Revision, failed.Revision, name.Namespace, strings.ToLower(name.String()))
 	log.FromContext(ctx).Info(v1alpha1.ReasonRolledBack, "note", note)
-	report.Count(policy, v1alpha1.ReasonRolledBack)
-	h.Reporter.Event(policy, source, true, v1alpha1.ReasonRolledBack, note)
-	h.Reporter.Echo(source, policy, true, v1alpha1.ReasonRolledBack, note)
+	report.Count(actor, v1alpha1.ReasonRolledBack)
+	h.Reporter.Event(actor, source, true, v1alpha1.ReasonRolledBack, note)
+	h.Reporter.Echo(source, actor, true, v1alpha1.ReasonRolledBack, note)
 }

@@ -11,6 +11,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/cluster/store"
 	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 )
@@ -23,7 +24,7 @@ type Previewer struct {
 
 	shared   cluster.Shared
 	key      reload.DigestKey
-	policies []*policy
+	policies []*reloadPolicy
 	memos    map[outcome.Ref]map[workload.Key]reload.Memo
 }
 
@@ -32,19 +33,21 @@ func NewPreviewer(
 	ctx context.Context, shared cluster.Shared, core corev1client.CoreV1Interface, systemNamespace string,
 	local []v1alpha1.ReloadPolicy, wide []v1alpha1.ClusterReloadPolicy,
 ) *Previewer {
-	p := &Previewer{shared: shared, memos: map[outcome.Ref]map[workload.Key]reload.Memo{}}
+	var policies []*policy.Policy
+	for i := range local {
+		policies = append(policies, policy.Of(local[i].DeepCopy()))
+	}
+	for i := range wide {
+		policies = append(policies, policy.Of(wide[i].DeepCopy()))
+	}
+	p := &Previewer{shared: shared, policies: compile(policies, shared.State.WorkloadKinds)}
+	p.memos = map[outcome.Ref]map[workload.Key]reload.Memo{}
 	if p.key, p.KeyErr = (&store.DigestKey{Core: core, Namespace: systemNamespace}).Read(ctx); p.KeyErr != nil {
 		p.key = reload.DigestKey(rand.Text())
 	}
-	for i := range local {
-		p.policies = append(p.policies, namespaced(local[i].DeepCopy(), shared.State.WorkloadKinds))
-	}
-	for i := range wide {
-		p.policies = append(p.policies, clusterWide(wide[i].DeepCopy(), shared.State.WorkloadKinds))
-	}
 	for _, each := range p.policies {
-		each.spec.Debounce = &v1alpha1.Duration{}
-		p.memos[each.Policy] = map[workload.Key]reload.Memo{}
+		each.Reload.Debounce = &v1alpha1.Duration{}
+		p.memos[each.Ref] = map[workload.Key]reload.Memo{}
 	}
 	return p
 }
@@ -53,12 +56,12 @@ func NewPreviewer(
 func (p *Previewer) Preview(ctx context.Context) (map[outcome.Ref]engine.Forecast, error) {
 	forecasts := map[outcome.Ref]engine.Forecast{}
 	for _, each := range p.policies {
-		policy := each.forEngine(p.shared, p.policies, reload.Planner{Key: p.key, Catalog: p.shared.State, Histories: &histories{Shared: p.shared}})
-		forecast, err := engine.Preview(ctx, p.shared.State, policy, p.memos[each.Policy], p.shared.Clock.Now())
+		planned := each.forEngine(p.shared, p.policies, reload.Planner{Key: p.key, Catalog: p.shared.State, Histories: &histories{Shared: p.shared}})
+		forecast, err := engine.Preview(ctx, p.shared.State, planned, p.memos[each.Ref], p.shared.Clock.Now())
 		if err != nil {
 			return nil, err
 		}
-		forecasts[each.Policy] = forecast
+		forecasts[each.Ref] = forecast
 	}
 	return forecasts, nil
 }
@@ -67,8 +70,8 @@ func (p *Previewer) Preview(ctx context.Context) (map[outcome.Ref]engine.Forecas
 func (p *Previewer) Governor(w *workload.Workload) (outcome.Ref, *v1alpha1.ReloadPolicySpec) {
 	governor := reload.Governor(w, contenders(p.policies, nil), p.shared.State.NamespaceLabels)
 	for _, each := range p.policies {
-		if governor == &each.Contender {
-			return each.Policy, each.spec
+		if governor == &each.contender {
+			return each.Ref, each.Reload
 		}
 	}
 	return outcome.Ref{}, nil

@@ -9,19 +9,18 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
-	"upkeep.dev/upkeep/controllers/internal/plan/volume"
 	"upkeep.dev/upkeep/controllers/internal/report"
 )
 
-// +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,resourceNames=volumepatches.upkeep.dev,verbs=get
+// +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,resourceNames=volumepatches.upkeep.dev;clustervolumepatches.upkeep.dev,verbs=get
 
 const (
 	// discoveryLag is how long a CRD's deletion is given to show in discovery.
@@ -30,14 +29,14 @@ const (
 	recheckDeletion = 10 * time.Second
 )
 
-func finalized(patch *v1alpha1.VolumePatch) bool {
-	return controllerutil.ContainsFinalizer(patch, v1alpha1.RevertFinalizer)
+func finalized(patch *policy.Policy) bool {
+	return slices.Contains(patch.GetFinalizers(), v1alpha1.RevertFinalizer)
 }
 
 // finalize takes a deleted patch off its workloads, then lets it go.
-func (r *reconciler) finalize(ctx context.Context, name outcome.Ref, patch *v1alpha1.VolumePatch) (reconcile.Result, error) {
+func (r *reconciler) finalize(ctx context.Context, patch *policy.Policy) (reconcile.Result, error) {
 	if !finalized(patch) {
-		r.engine.Forget(name)
+		r.engine.Forget(patch.Ref)
 		return reconcile.Result{}, nil
 	}
 	switch withParent, wait, err := r.deletedWithParent(ctx, patch); {
@@ -47,26 +46,26 @@ func (r *reconciler) finalize(ctx context.Context, name outcome.Ref, patch *v1al
 		return reconcile.Result{}, r.setFinalizer(ctx, patch, false)
 	}
 
-	policy := forEngine(r.Shared, patch)
-	policy.Controls, policy.Targets = v1alpha1.Controls{}, nil
-	policy.Overall = outcome.Reconciling.Because(v1alpha1.ReasonRolling, "taking the volumes off")
-	unseen := r.unseenKind(patch.Namespace)
+	revert, planner := forEngine(r.Shared, patch)
+	revert.Controls, revert.Targets, revert.Invalid = v1alpha1.Controls{}, nil, nil
+	revert.Overall = outcome.Reconciling.Because(v1alpha1.ReasonRolling, "taking the volumes off")
+	unseen := r.unseenKind(patch.Ref.Namespace)
 	if unseen != nil && !errors.Is(unseen, state.ErrSyncing) {
-		policy.Overall = outcome.Stalled.Becausef(v1alpha1.ReasonForbidden, "workloads that may have the volumes cannot be read: %v", unseen)
+		revert.Overall = outcome.Stalled.Becausef(v1alpha1.ReasonForbidden, "workloads that may have the volumes cannot be read: %v", unseen)
 	}
-	if err := r.engine.Run(ctx, policy); err != nil {
+	if err := r.engine.Run(ctx, revert); err != nil {
 		return reconcile.Result{}, err
 	}
-	if readable, _ := r.State.Readable(patch.Namespace); !readable || unseen != nil || !r.engine.Empty(name) {
+	if readable, _ := r.State.Readable(patch.Ref.Namespace); !readable || unseen != nil || !r.engine.Empty(patch.Ref) {
 		return reconcile.Result{RequeueAfter: recheckDeletion}, nil //nolint:nilerr // Status has told of it.
 	}
 	// The last word is the API server's, not the watches'.
-	caughtUp, err := r.State.CaughtUp(ctx, patch.Namespace)
+	caughtUp, err := r.State.CaughtUp(ctx, patch.Ref.Namespace)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	remains := func(w *workload.Workload) bool { return !w.Deleting && volume.Recorded(w, patch.Name) }
-	if !caughtUp || slices.ContainsFunc(r.State.Workloads(patch.Namespace), remains) {
+	remains := func(w *workload.Workload) bool { return !w.Deleting && planner.IsOn(w) }
+	if !caughtUp || slices.ContainsFunc(r.State.Workloads(patch.Ref.Namespace), remains) {
 		return reconcile.Result{RequeueAfter: 100 * time.Millisecond}, nil
 	}
 	return reconcile.Result{}, r.setFinalizer(ctx, patch, false)
@@ -83,20 +82,22 @@ func (r *reconciler) unseenKind(namespace string) error {
 
 // deletedWithParent reports whether the patch goes only because its namespace or its CRD does.
 // Nobody then asked for the volumes to come off. A wait means that it is too early to tell.
-func (r *reconciler) deletedWithParent(ctx context.Context, patch *v1alpha1.VolumePatch) (withParent bool, wait time.Duration, err error) {
-	withParent, err = r.going(ctx, kinds.Namespaces, patch.Namespace)
-	if withParent || err != nil && !apierrors.IsForbidden(err) {
-		return withParent, 0, err
+func (r *reconciler) deletedWithParent(ctx context.Context, patch *policy.Policy) (withParent bool, wait time.Duration, err error) {
+	if !patch.Scope.ClusterWide() {
+		if withParent, err = r.going(ctx, kinds.Namespaces, patch.Ref.Namespace); withParent || err != nil && !apierrors.IsForbidden(err) {
+			return withParent, 0, err
+		}
 	}
-	if withParent, err = r.going(ctx, kinds.CRDs, kinds.VolumePatches.String()); !apierrors.IsForbidden(err) {
+	resource := kinds.PolicyResource(patch.Ref.Kind)
+	if withParent, err = r.going(ctx, kinds.CRDs, resource.String()); !apierrors.IsForbidden(err) {
 		return withParent, 0, err
 	}
 
 	// A manager that has only Roles may not read CRDs, but discovery stops offering create for one that is going.
-	if wait = patch.DeletionTimestamp.Add(discoveryLag).Sub(r.Clock.Now()); wait > 0 {
+	if wait = patch.GetDeletionTimestamp().Add(discoveryLag).Sub(r.Clock.Now()); wait > 0 {
 		return false, min(wait, discoveryLag), nil
 	}
-	served, err := r.State.Discover(ctx, kinds.VolumePatches)
+	served, err := r.State.Discover(ctx, resource)
 	return !served.Supports("create"), 0, err
 }
 
@@ -106,12 +107,12 @@ func (r *reconciler) going(ctx context.Context, resource schema.GroupResource, n
 	return err == nil && (len(live) == 0 || !live[0].DeletedAt.IsZero()), err
 }
 
-func (r *reconciler) setFinalizer(ctx context.Context, patch *v1alpha1.VolumePatch, present bool) error {
-	finalizers := slices.DeleteFunc(append([]string{}, patch.Finalizers...), func(f string) bool { return f == v1alpha1.RevertFinalizer })
+func (r *reconciler) setFinalizer(ctx context.Context, patch *policy.Policy, present bool) error {
+	finalizers := slices.DeleteFunc(append([]string{}, patch.GetFinalizers()...), func(f string) bool { return f == v1alpha1.RevertFinalizer })
 	if present {
 		finalizers = append(finalizers, v1alpha1.RevertFinalizer)
 	}
-	err := r.Writer.SetFinalizers(ctx, report.Policy(kind, patch), finalizers)
+	err := r.Writer.SetFinalizers(ctx, report.Policy(patch.Ref.Kind, patch), finalizers)
 	// After a conflict, the watch brings the newer patch.
 	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("writing the finalizer: %w", err)

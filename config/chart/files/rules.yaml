@@ -358,6 +358,7 @@ upkeep-manager:
 - apiGroups:
   - apiextensions.k8s.io
   resourceNames:
+  - clustervolumepatches.upkeep.dev
   - volumepatches.upkeep.dev
   resources:
   - customresourcedefinitions
@@ -477,6 +478,7 @@ upkeep-manager:
   - upkeep.dev
   resources:
   - clusterreloadpolicies/status
+  - clustervolumepatches/status
   - prunesets/status
   - reloadpolicies/status
   - volumepatches/status
@@ -485,6 +487,7 @@ upkeep-manager:
 - apiGroups:
   - upkeep.dev
   resources:
+  - clustervolumepatches
   - prunesets
   - volumepatches
   verbs:
@@ -633,6 +636,7 @@ upkeep-view:
   - upkeep.dev
   resources:
   - clusterreloadpolicies
+  - clustervolumepatches
   - prunesets
   - reloadpolicies
   - volumepatches

@@ -47,6 +47,10 @@ spec:
         {{- if .Values.metrics.certSecret }}
         - --metrics-cert-path=/etc/upkeep/metrics
         {{- end }}
+        {{- if .Values.injection.enabled }}
+        - --injection-bind-address=:9443
+        - --injection-name={{ $name }}-injection
+        {{- end }}
         {{- with .Values.namespaces }}
         - --namespaces={{ join "," . }}
         {{- end }}
@@ -73,6 +77,9 @@ spec:
         ports:
         - {name: metrics, containerPort: 8443}
         - {name: probes, containerPort: 8081}
+        {{- if .Values.injection.enabled }}
+        - {name: injection, containerPort: 9443}
+        {{- end }}
         livenessProbe:
           httpGet: {path: /healthz, port: probes}
           timeoutSeconds: 5
@@ -87,11 +94,21 @@ spec:
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
         terminationMessagePolicy: FallbackToLogsOnError
-      {{- with .Values.metrics.certSecret }}
+      {{- if or .Values.metrics.certSecret .Values.injection.enabled }}
         volumeMounts:
+        {{- if .Values.metrics.certSecret }}
         - {name: metrics-cert, mountPath: /etc/upkeep/metrics, readOnly: true}
+        {{- end }}
+        {{- if .Values.injection.enabled }}
+        - {name: injection-cert, mountPath: /tmp/k8s-webhook-server}
+        {{- end }}
       volumes:
+      {{- with .Values.metrics.certSecret }}
       - {name: metrics-cert, secret: {secretName: {{ quote . }}}}
+      {{- end }}
+      {{- if .Values.injection.enabled }}
+      - {name: injection-cert, emptyDir: {medium: Memory}}
+      {{- end }}
       {{- end }}
 ---
 apiVersion: policy/v1

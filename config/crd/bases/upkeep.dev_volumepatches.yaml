@@ -70,6 +70,45 @@ spec:
                 description: DryRun reports in status what would happen, and writes
                   to nothing else.
                 type: boolean
+              env:
+                description: Env are variables to add to containers. A variable that
+                  a container already has by that name stays as it is.
+                items:
+                  description: EnvVar is a variable with a literal value, and the
+                    containers that get it.
+                  properties:
+                    containers:
+                      description: Containers are as for a mount.
+                      items:
+                        maxLength: 63
+                        type: string
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: set
+                    name:
+                      description: Name is the variable's name.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be printable ASCII, with no space and no =
+                        rule: self.matches('^[!-<>-~]+$')
+                    value:
+                      description: Value is its value. It is copied into each workload,
+                        so it is no place for a secret.
+                      maxLength: 1024
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: two variables have the same name in the same containers
+                  rule: 'self.all(a, self.exists_one(b, a.name == b.name && (has(a.containers)
+                    && size(a.containers) > 0 ? has(b.containers) && a.containers.exists(c,
+                    c in b.containers) : !has(b.containers) || size(b.containers)
+                    == 0)))'
               mounts:
                 description: Mounts are added to containers. A mount may name a volume
                   that the workload already has.
@@ -89,7 +128,7 @@ spec:
                     containers:
                       description: |-
                         Containers are the containers, init containers and sidecars that get the
-                        mount. With none named, every regular container does.
+                        mount. "*" is all of them. With none named, every regular container does.
                       items:
                         maxLength: 63
                         type: string
@@ -2326,9 +2365,9 @@ spec:
             - targets
             type: object
             x-kubernetes-validations:
-            - message: set volumes, mounts or both
+            - message: set volumes, mounts or env
               rule: has(self.volumes) && size(self.volumes) > 0 || has(self.mounts)
-                && size(self.mounts) > 0
+                && size(self.mounts) > 0 || has(self.env) && size(self.env) > 0
           status:
             default:
               observedGeneration: -1

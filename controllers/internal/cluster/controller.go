@@ -22,6 +22,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 	"upkeep.dev/upkeep/controllers/internal/report"
@@ -155,13 +156,12 @@ func (s Shared) Unedited(ctx context.Context, kind string, policy metav1.Object)
 }
 
 // ForEngine returns what an engine needs of a policy of any kind. The caller adds what its planner gives.
-func ForEngine[Memo any](s Shared, kind string, policy metav1.Object, stored *v1alpha1.TargetsStatus) *engine.Policy[Memo] {
-	object := report.Policy(kind, policy)
+func ForEngine[Memo any](s Shared, p *policy.Policy) *engine.Policy[Memo] {
+	object, stored := report.Policy(p.Ref.Kind, p), p.Status
 	return &engine.Policy[Memo]{
-		Ref:        outcome.Ref{Group: v1alpha1.GroupVersion.Group, Kind: kind, Namespace: object.Namespace, Name: object.Name},
-		Generation: policy.GetGeneration(), Request: policy.GetAnnotations()[v1alpha1.RequestedAtAnnotation], Status: *stored,
-		Annotations: policy.GetAnnotations(),
-		Current:     func(ctx context.Context) (bool, error) { return s.Unedited(ctx, kind, policy) },
+		Ref: p.Ref, Generation: p.GetGeneration(), Controls: p.Controls, Invalid: p.Invalid, Status: *stored,
+		Annotations: p.GetAnnotations(), Request: p.GetAnnotations()[v1alpha1.RequestedAtAnnotation],
+		Current: func(ctx context.Context) (bool, error) { return s.Unedited(ctx, p.Ref.Kind, p) },
 		WriteStatus: func(ctx context.Context, status *v1alpha1.TargetsStatus) error {
 			return s.Reporter.WriteStatus(ctx, object.DeepCopy(), stored, status)
 		},

@@ -44,6 +44,8 @@ type Shared struct {
 	Events eventsv1.EventsV1Interface
 	Pool   engine.Pool
 	Clock  clock.Clock
+	// Injection means that the mutating webhook is served.
+	Injection bool
 }
 
 // Connect returns clients with the rights of config.

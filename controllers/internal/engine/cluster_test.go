@@ -298,6 +298,8 @@ func (c *cluster) Workload(key workload.Key) *workload.Workload {
 	return c.app(key.Name).snapshot
 }
 
+func (*cluster) NamespaceLabels(string) (labels.Set, bool) { return nil, true }
+
 func (c *cluster) Workloads(string) (all []*workload.Workload) {
 	defer c.lock()()
 	for _, d := range c.apps {

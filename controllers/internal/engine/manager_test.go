@@ -22,6 +22,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/history"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	policyof "upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
@@ -151,7 +152,7 @@ func (m *manager) reconcile() (ran bool) {
 		}
 		ran = true
 		if p := m.policies[name]; p.patch != nil {
-			planner := volume.NewPlanner(&v1alpha1.VolumePatch{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: *p.patch}, workload.Builtin(), m)
+			planner := volume.NewPlanner(policyof.Of(&v1alpha1.VolumePatch{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: *p.patch}), volume.Setting{Known: workload.Builtin()}, m)
 			run(m, m.volumes, name, &engine.Policy[volume.Memo]{
 				Controls: p.patch.Controls, Limits: planner.Limits, Covers: planner.Covers, Watches: planner.Watches, Plan: planner.Plan, Halted: planner.Halted,
 			})

@@ -1,6 +1,8 @@
 package report
 
 import (
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
@@ -8,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 )
 
@@ -64,7 +67,7 @@ func Count(policy *corev1.ObjectReference, reason string) {
 	if counter := counters[reason]; counter != nil {
 		counter.WithLabelValues(policy.Kind, policy.Namespace, policy.Name).Inc()
 	}
-	if reason == v1alpha1.ReasonRolledBack && policy.Kind == "VolumePatch" {
+	if reason == v1alpha1.ReasonRolledBack && slices.Contains(kinds.VolumeKinds, kinds.PolicyResource(policy.Kind)) {
 		Count(policy, v1alpha1.ReasonUnpatched) // It is a write of volumes too.
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
@@ -62,7 +63,7 @@ func (o *Options) Lists(w *workload.Workload, kind refs.Kind) bool {
 }
 
 // Translate reads a workload, which may be nil, as Reloader would.
-func (o *Options) Translate(w *workload.Workload, labelsOf reload.NamespaceLabels) Translation {
+func (o *Options) Translate(w *workload.Workload, labelsOf policy.NamespaceLabels) Translation {
 	if !o.Concerns(w) || slices.Contains(o.ignoredNamespaces, w.Namespace) {
 		return Translation{}
 	}

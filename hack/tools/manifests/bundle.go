@@ -12,21 +12,24 @@ import (
 
 	"github.com/blang/semver/v4"
 	olm "github.com/operator-framework/api/pkg/operators/v1alpha1"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/yaml"
 )
 
 const bundleDir = "bundle/manifests"
 
-func writeBundle(install manifests, rules map[string][]rbacv1.PolicyRule) error {
+func writeBundle(install manifests, rules map[string][]rbacv1.PolicyRule, webhook admissionv1.MutatingWebhook) error {
 	csv, err := clusterServiceVersion(install, rules)
 	if err != nil {
 		return err
 	}
+	addWebhook(csv, webhook)
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(csv)
 	if err != nil {
 		return err
@@ -97,6 +100,24 @@ func installStrategy(deployment appsv1.Deployment, rules map[string][]rbacv1.Pol
 		DeploymentSpecs:    []olm.StrategyDeploymentSpec{{Name: deployment.Name, Label: deployment.Labels, Spec: deployment.Spec}},
 		Permissions:        grant(rules["tenant"], rules["upkeep-system"]),
 		ClusterPermissions: grant(inScope(rules["upkeep-manager"], true), []rbacv1.PolicyRule{installAdmission}),
+	}}
+}
+
+// addWebhook has OLM register the injection webhook, and provide its certificate. OLM takes no match conditions, and
+// sets the namespace selector itself.
+func addWebhook(csv *olm.ClusterServiceVersion, webhook admissionv1.MutatingWebhook) {
+	const port = 9443
+	strategy := &csv.Spec.InstallStrategy.StrategySpec
+	manager := &strategy.DeploymentSpecs[0].Spec.Template.Spec.Containers[0]
+	manager.Args = append(manager.Args, fmt.Sprint("--injection-bind-address=:", port))
+	manager.Ports = append(manager.Ports, corev1.ContainerPort{Name: "injection", ContainerPort: port})
+	strategy.Permissions[0].Rules = append(strategy.Permissions[0].Rules,
+		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"podtemplates"}, Verbs: []string{"create"}})
+	csv.Spec.WebhookDefinitions = []olm.WebhookDescription{{
+		Type: olm.MutatingAdmissionWebhook, GenerateName: webhook.Name, DeploymentName: strategy.DeploymentSpecs[0].Name,
+		ContainerPort: *webhook.ClientConfig.Service.Port, TargetPort: new(intstr.FromInt32(port)), WebhookPath: webhook.ClientConfig.Service.Path,
+		Rules: webhook.Rules, FailurePolicy: webhook.FailurePolicy, TimeoutSeconds: webhook.TimeoutSeconds, SideEffects: webhook.SideEffects,
+		AdmissionReviewVersions: webhook.AdmissionReviewVersions, ReinvocationPolicy: webhook.ReinvocationPolicy,
 	}}
 }
 

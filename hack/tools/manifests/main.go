@@ -1,5 +1,5 @@
 // Command manifests derives the other ways to install Upkeep from config/in-place, which it reads from standard input:
-// the Role of a namespace-scoped install, the chart's rules, and the OLM bundle's manifests.
+// the Role of a namespace-scoped install, the chart's rules and webhook, and the OLM bundle's manifests.
 package main
 
 import (
@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -52,21 +53,40 @@ func run(input io.Reader) error {
 	ownNamespace := []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"namespaces"}, Verbs: []string{"get"}}}
 	rules["tenant"] = slices.Concat(ownNamespace, inScope(rules["upkeep-manager"], false), rules["upkeep-prune-common"])
 
+	webhook, err := injectionWebhook()
+	if err != nil {
+		return err
+	}
 	return errors.Join(
+		write("config/chart/files/webhook.yaml", webhook),
 		write("config/chart/files/rules.yaml", rules),
 		write("config/namespaced/tenant/role.yaml", rbacv1.Role{
 			TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "Role"},
 			ObjectMeta: metav1.ObjectMeta{Name: "upkeep-manager"},
 			Rules:      rules["tenant"],
 		}),
-		writeBundle(install, rules),
+		writeBundle(install, rules, webhook),
 	)
+}
+
+func injectionWebhook() (admissionv1.MutatingWebhook, error) {
+	file, err := os.Open("config/injection/component/webhook.yaml")
+	if err != nil {
+		return admissionv1.MutatingWebhook{}, err
+	}
+	defer file.Close()
+	var configuration admissionv1.MutatingWebhookConfiguration
+	if err := yamlstream.NewYAMLToJSONDecoder(file).Decode(&configuration); err != nil {
+		return admissionv1.MutatingWebhook{}, err
+	}
+	return configuration.Webhooks[0], nil
 }
 
 // clusterScoped lists the resources in the manager's rules that no Role can grant.
 var clusterScoped = []string{
-	"apiservices", "clusterreloadpolicies", "clusterreloadpolicies/status", "customresourcedefinitions",
-	"mutatingwebhookconfigurations", "namespaces", "persistentvolumes", "storageclasses", "subjectaccessreviews", "tokenreviews",
+	"apiservices", "clusterreloadpolicies", "clusterreloadpolicies/status", "clustervolumepatches", "clustervolumepatches/status",
+	"customresourcedefinitions", "mutatingwebhookconfigurations", "namespaces", "persistentvolumes", "storageclasses",
+	"subjectaccessreviews", "tokenreviews",
 	"validatingadmissionpolicies", "validatingadmissionpolicybindings", "validatingwebhookconfigurations",
 }
 

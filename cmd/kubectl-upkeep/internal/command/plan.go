@@ -96,7 +96,7 @@ type action struct {
 }
 
 func actionOf(kind string) action {
-	switch kind {
+	switch strings.TrimPrefix(kind, "Cluster") {
 	case pruneSets.name:
 		return action{"delete", "keep", ui.Red}
 	case "VolumePatch":

@@ -28,6 +28,7 @@ var (
 	pruneSets   = policyKind{name: "PruneSet", plural: "prunesets"}
 	policyKinds = []policyKind{
 		{name: "ClusterReloadPolicy", plural: "clusterreloadpolicies", clusterScoped: true},
+		{name: "ClusterVolumePatch", plural: "clustervolumepatches", clusterScoped: true},
 		pruneSets,
 		{name: "ReloadPolicy", plural: "reloadpolicies"},
 		{name: "VolumePatch", plural: "volumepatches"},
@@ -47,7 +48,14 @@ func policyKindOf(spelling string) (policyKind, error) {
 			return kind, nil
 		}
 	}
-	return policyKind{}, fmt.Errorf("%q is not a kind of policy; want pruneset, reloadpolicy, clusterreloadpolicy or volumepatch", spelling)
+	return policyKind{}, fmt.Errorf("%q is not a kind of policy; want one of %s", spelling, strings.Join(policyKindNames(), ", "))
+}
+
+func policyKindNames() (names []string) {
+	for _, kind := range policyKinds {
+		names = append(names, strings.ToLower(kind.name))
+	}
+	return names
 }
 
 func (p *plugin) policies(kind policyKind) dynamic.ResourceInterface {

@@ -59,6 +59,8 @@ func (p *plugin) allStandings(ctx context.Context) (all []standing, versions map
 		if apierrors.IsForbidden(err) {
 			refusals = append(refusals, err)
 			continue
+		} else if notInstalled(err) && kind.clusterScoped {
+			continue // The manager may be of a release that lacks the kind.
 		} else if err != nil {
 			return nil, nil, explainAbsence(err)
 		}

@@ -51,7 +51,7 @@ func (p *plugin) now() *cobra.Command {
 It passes windows, freezes, canaries and back-off, but not rollout.maxConcurrent. It does nothing to later changes.`,
 		Example: `  kubectl upkeep now reloadpolicy/web
   kubectl upkeep now deployment/web`,
-		ValidArgsFunction: p.completeObject("reloadpolicy", "clusterreloadpolicy", "volumepatch", "pruneset", "deployment"),
+		ValidArgsFunction: p.completeObject(append(policyKindNames(), "deployment")...),
 	})
 }
 

@@ -44,7 +44,7 @@ It exits with 0 on Ready, and with 1 on Stalled or at the timeout.`,
 		Example: `  kubectl apply -f config.yaml
   kubectl upkeep wait reloadpolicy/web --timeout 5m`,
 		Args:              cobra.RangeArgs(1, 2),
-		ValidArgsFunction: p.completeObject("pruneset", "reloadpolicy", "clusterreloadpolicy", "volumepatch"),
+		ValidArgsFunction: p.completeObject(policyKindNames()...),
 		RunE: p.connected(func(ctx context.Context, args []string) error {
 			spelling, name, err := kindAndName(args)
 			if err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -105,8 +106,8 @@ func Admit(ctx context.Context, policy *unstructured.Unstructured) error {
 	}
 	d := all[policy.GetKind()]
 	if d == nil || policy.GetAPIVersion() != v1alpha1.GroupVersion.String() {
-		return fmt.Errorf("there is no kind %s in %s; %s has ReloadPolicy, ClusterReloadPolicy, PruneSet and VolumePatch",
-			policy.GetKind(), policy.GetAPIVersion(), v1alpha1.GroupVersion)
+		return fmt.Errorf("there is no kind %s in %s; %s has %s",
+			policy.GetKind(), policy.GetAPIVersion(), v1alpha1.GroupVersion, strings.Join(slices.Sorted(maps.Keys(all)), ", "))
 	}
 	return d.admit(ctx, policy)
 }

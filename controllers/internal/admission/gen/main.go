@@ -8,6 +8,8 @@ import (
 	"strings"
 	"text/template"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 )
 
@@ -24,8 +26,8 @@ type guard struct {
 	Settings []right
 }
 
-// right is needed when the CEL expression When holds. Its Resource is in the core group, and may have a subresource.
-type right struct{ Field, Verb, Resource, When string }
+// right is needed when the CEL expression When holds. Its Resource may have a subresource.
+type right struct{ Field, Verb, Group, Resource, When string }
 
 const (
 	rollsBack    = "object.spec.?rollout.?onFailure.orValue('') == 'Rollback'"
@@ -37,15 +39,21 @@ func proxies(method string) string {
 }
 
 var reloadRights = []right{
-	{"spec.history", "get", "configmaps", "has(object.spec.history) || " + rollsBack},
-	{"spec.history.secrets", "get", "secrets", keepsSecrets},
-	{"spec.rollout.onFailure", "patch", "configmaps", rollsBack},
-	{"spec.rollout.onFailure", "patch", "secrets", rollsBack + " && " + keepsSecrets},
-	{"spec.strategy", "patch", "pods", "object.spec.?strategy.orValue('') == 'InPlace'"},
-	{"spec.reload.exec", "create", "pods/exec", "object.spec.?reload.?exec.hasValue()"},
-	{"spec.reload.http", "create", "pods/proxy", proxies("POST")},
-	{"spec.reload.http", "update", "pods/proxy", proxies("PUT")},
-	{"spec.reload.http", "get", "pods/proxy", proxies("GET")},
+	{"spec.history", "get", "", "configmaps", "has(object.spec.history) || " + rollsBack},
+	{"spec.history.secrets", "get", "", "secrets", keepsSecrets},
+	{"spec.rollout.onFailure", "patch", "", "configmaps", rollsBack},
+	{"spec.rollout.onFailure", "patch", "", "secrets", rollsBack + " && " + keepsSecrets},
+	{"spec.strategy", "patch", "", "pods", "object.spec.?strategy.orValue('') == 'InPlace'"},
+	{"spec.reload.exec", "create", "", "pods/exec", "object.spec.?reload.?exec.hasValue()"},
+	{"spec.reload.http", "create", "", "pods/proxy", proxies("POST")},
+	{"spec.reload.http", "update", "", "pods/proxy", proxies("PUT")},
+	{"spec.reload.http", "get", "", "pods/proxy", proxies("GET")},
+}
+
+// A Job's or a Pod's volumes are set as it is created, so the right to patch one is not enough.
+var volumeRights = []right{
+	{"spec.targets", "create", "batch", "jobs", "['jobs', 'batch'] in variables.resources"},
+	{"spec.targets", "create", "", "pods", "['pods', ''] in variables.resources"},
 }
 
 const (
@@ -53,6 +61,14 @@ const (
 	// The limits of spec.targets and spec.kinds.
 	maxTargets, maxPruneKinds = 16, 24
 )
+
+func plurals(resources []schema.GroupResource) string {
+	var names []string
+	for _, resource := range resources {
+		names = append(names, resource.Resource)
+	}
+	return strings.Join(names, ", ")
+}
 
 func main() {
 	builtin := map[string]string{}
@@ -63,8 +79,8 @@ func main() {
 	}
 	functions := template.FuncMap{"builtin": func() map[string]string { return builtin }, "split": strings.Split}
 	err := template.Must(template.New("").Funcs(functions).Parse(policies)).Execute(os.Stdout, []guard{
-		{"upkeep-reloadpolicies", "reloadpolicies, clusterreloadpolicies", "patch", "spec.targets", workloads, maxTargets + 4, reloadRights},
-		{"upkeep-volumepatches", "volumepatches", "patch", "spec.targets", workloads + ", 'cronjobs'", maxTargets + 5, nil},
+		{"upkeep-reloadpolicies", plurals(kinds.ReloadKinds), "patch", "spec.targets", workloads, maxTargets + 4, reloadRights},
+		{"upkeep-volumepatches", plurals(kinds.VolumeKinds), "patch", "spec.targets", workloads + ", 'cronjobs'", maxTargets + 5, volumeRights},
 		{"upkeep-prunesets", "prunesets", "delete", "spec.kinds", "", maxPruneKinds, nil},
 	})
 	if err != nil {

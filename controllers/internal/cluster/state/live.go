@@ -20,7 +20,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
 
@@ -204,6 +206,33 @@ func (c *Cluster) LivePods(ctx context.Context, w *workload.Workload) (*workload
 		return nil, err
 	}
 	return w.PodsAmong(pick(pods, podOf), pick(replicaSets, replicaSetOf), c.clock.Now()), nil
+}
+
+// LiveNamespaceLabels is NamespaceLabels, but asks the API server about a namespace that the view lacks: a new one, or any
+// for a manager that is limited to some. The labels are nil if they cannot be read.
+func (c *Cluster) LiveNamespaceLabels(ctx context.Context, namespace string) (labels.Set, error) {
+	if set, known := c.NamespaceLabels(namespace); known {
+		return set, nil
+	}
+	live, err := c.Live(ctx, Query{Resource: kinds.Namespaces, Name: namespace, MetadataOnly: true})
+	if len(live) > 0 {
+		return live[0].Labels, nil
+	} else if apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	return nil, err
+}
+
+// LiveSource is Source, but asks the API server about one that the view lacks.
+func (c *Cluster) LiveSource(ctx context.Context, namespace string, object refs.Object) *config.Source {
+	resource, gettable := sourceResources[object.Kind]
+	if src := c.Source(namespace, object); src != nil || !gettable {
+		return src
+	}
+	if live, _ := c.Live(ctx, Query{Resource: resource, Namespace: namespace, Name: object.Name}); len(live) > 0 {
+		return live[0].Source
+	}
+	return nil
 }
 
 // Refresh reads one object into the view, ahead of its watch.

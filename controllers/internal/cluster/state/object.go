@@ -2,9 +2,6 @@ package state
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -50,13 +47,6 @@ type Object struct {
 	Freeze  *gate.Freeze
 
 	controller *prune.Owner
-}
-
-// Policy is an object of one of Upkeep's kinds, whole.
-type Policy struct {
-	client.Object
-	// Invalid names what could not be decoded, and is left out of Object.
-	Invalid error
 }
 
 // Project reduces an object, which must state its kind, and may alter it. A kind that is not built in must be unstructured.
@@ -111,36 +101,6 @@ func (o *Object) projectKind(resource schema.GroupResource, object client.Object
 			o.Policy = decodePolicy(resource, whole)
 		}
 	}
-}
-
-// decodePolicy decodes policies one by one, since one that could not be would stop a typed watch for all. The schema of
-// core/v1 Volumes admits such quantities and numbers.
-func decodePolicy(resource schema.GroupResource, stored *unstructured.Unstructured) *Policy {
-	policy := &Policy{Object: map[schema.GroupResource]client.Object{
-		kinds.ClusterReloadPolicies: &v1alpha1.ClusterReloadPolicy{}, kinds.ReloadPolicies: &v1alpha1.ReloadPolicy{},
-		kinds.PruneSets: &v1alpha1.PruneSet{}, kinds.VolumePatches: &v1alpha1.VolumePatch{},
-	}[resource]}
-	fields, spec := maps.Clone(stored.Object), map[string]any{}
-	if stated, ok := fields["spec"].(map[string]any); ok {
-		maps.Copy(spec, stated)
-	}
-	volumes, _ := spec["volumes"].([]any)
-	delete(spec, "volumes")
-	fields["spec"] = spec
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, policy.Object); err != nil {
-		policy.Invalid = fmt.Errorf("spec: %w", err)
-	}
-	if patch, ok := policy.Object.(*v1alpha1.VolumePatch); ok {
-		patch.Spec.Volumes = make([]corev1.Volume, len(volumes))
-		for i, volume := range volumes {
-			// Through JSON, since the converter would silently cut a number down to int32.
-			encoded, _ := json.Marshal(volume)
-			if err := json.Unmarshal(encoded, &patch.Spec.Volumes[i]); err != nil && policy.Invalid == nil {
-				policy.Invalid = fmt.Errorf("spec.volumes[%d]: %w", i, err)
-			}
-		}
-	}
-	return policy
 }
 
 // inherit lets a projection learn from the one before it, which is nil for an object first seen.

@@ -1,6 +1,10 @@
 package state
 
-import "upkeep.dev/upkeep/controllers/internal/model/workload"
+import (
+	"cmp"
+
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+)
 
 // An Argo Rollout with a workloadRef runs the pod template of a Deployment. The view shows the two as one workload,
 // under the Deployment's name.
@@ -41,6 +45,11 @@ func (c *Cluster) joined(w *workload.Workload, runners map[workload.Key]*workloa
 		return nil
 	}
 	return w
+}
+
+// AsJoined returns a workload that is not stored yet with the Rollout, if any, that runs its template.
+func (c *Cluster) AsJoined(w *workload.Workload) *workload.Workload {
+	return cmp.Or(c.joined(w, c.runners(w.Namespace)), w)
 }
 
 // WithPartners adds to some workloads those that each is, or was, joined with.

@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -57,17 +56,19 @@ func (w *Writer) DryRun(ctx context.Context, target *workload.Workload, edit *wo
 		return result, err
 	}
 	result.Stored = w.State.Project(target.Resource, object).Workload
-	var known bool
-	if result.NamespaceLabels, known = w.State.NamespaceLabels(target.Namespace); !known {
-		// A manager that is limited to some namespaces may get them, but not watch them.
-		live, err := w.State.Live(ctx, state.Query{Resource: kinds.Namespaces, Name: target.Namespace, MetadataOnly: true})
-		if len(live) > 0 {
-			result.NamespaceLabels = live[0].Labels
-		} else if !apierrors.IsForbidden(err) {
-			return result, err
-		}
+	result.NamespaceLabels, err = w.State.LiveNamespaceLabels(ctx, target.Namespace)
+	return result, err
+}
+
+// DryRunTemplate has the API server check a pod template, as it would that of any workload in the namespace.
+func (w *Writer) DryRunTemplate(ctx context.Context, namespace string, template corev1.PodTemplateSpec) (result rollout.DryRun, err error) {
+	object := &corev1.PodTemplate{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "upkeep-"}, Template: template}
+	if err := w.Client.Create(context.WithValue(ctx, podSecurityKey{}, &result.PodSecurityWarning), object, client.DryRunAll); err != nil {
+		return result, fmt.Errorf("dry run: %w", err)
 	}
-	return result, nil
+	result.Stored = workload.Of(workload.PodKind, &corev1.Pod{Spec: object.Template.Spec})
+	result.NamespaceLabels, err = w.State.LiveNamespaceLabels(ctx, namespace)
+	return result, err
 }
 
 func (w *Writer) patch(

@@ -42,15 +42,20 @@ const GatewayGroup = "gateway.networking.k8s.io"
 // Upkeep's own resources.
 var (
 	ClusterReloadPolicies = own[0].Resource()
-	PruneSets             = own[1].Resource()
-	ReloadPolicies        = own[2].Resource()
-	VolumePatches         = own[3].Resource()
+	ClusterVolumePatches  = own[1].Resource()
+	PruneSets             = own[2].Resource()
+	ReloadPolicies        = own[3].Resource()
+	VolumePatches         = own[4].Resource()
 
-	Policies = []schema.GroupResource{ClusterReloadPolicies, PruneSets, ReloadPolicies, VolumePatches}
+	// ReloadKinds and VolumeKinds are each a namespaced kind, and the same kind for the whole cluster.
+	ReloadKinds = []schema.GroupResource{ReloadPolicies, ClusterReloadPolicies}
+	VolumeKinds = []schema.GroupResource{VolumePatches, ClusterVolumePatches}
+	Policies    = slices.Concat([]schema.GroupResource{PruneSets}, ReloadKinds, VolumeKinds)
 )
 
 var own = []Kind{
 	{Group: group, Version: version, Name: "ClusterReloadPolicy", Plural: "clusterreloadpolicies", ClusterScoped: true},
+	{Group: group, Version: version, Name: "ClusterVolumePatch", Plural: "clustervolumepatches", ClusterScoped: true},
 	namespaced(group, version, "PruneSet", "prunesets"),
 	namespaced(group, version, "ReloadPolicy", "reloadpolicies"),
 	namespaced(group, version, "VolumePatch", "volumepatches"),
@@ -72,6 +77,14 @@ func Of(resource schema.GroupResource) (Kind, bool) {
 func ClusterScoped(resource schema.GroupResource) bool {
 	kind, _ := Of(resource)
 	return kind.ClusterScoped
+}
+
+// NamespaceOf returns where the objects of a resource are that can bear on a namespace: in it, or in none.
+func NamespaceOf(resource schema.GroupResource, namespace string) string {
+	if ClusterScoped(resource) {
+		return ""
+	}
+	return namespace
 }
 
 // PolicyResource returns the resource of one of Upkeep's kinds.

@@ -27,6 +27,8 @@ type Entry struct {
 // Set is a policy's targets.
 type Set struct {
 	Entries []Entry
+	// AtCreation are the targets that name Jobs or Pods. They match no workload that exists, and are among Problems too.
+	AtCreation []Entry
 	// Problems are the targets that can never match, each with the way out.
 	Problems []outcome.Item
 	// Unclear means that some target could not be understood, so a workload may be meant though it does not match.
@@ -43,7 +45,9 @@ func Compile(targets []v1alpha1.Target, implied []schema.GroupResource, known []
 			set.Entries = append(set.Entries, entry)
 			continue
 		}
-		if problem.Reason != v1alpha1.ReasonImmutable {
+		if problem.Reason == v1alpha1.ReasonImmutable {
+			set.AtCreation = append(set.AtCreation, entry)
+		} else {
 			set.Unclear = true
 			problem.Message = fmt.Sprintf("spec.targets[%d]: %s", i, problem.Message)
 		}

@@ -3,6 +3,7 @@ package workload
 import (
 	"encoding/json"
 	"errors"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -26,7 +28,7 @@ type Edit struct {
 	RestartAt string
 	// Trigger, if set, identifies something that the writer does before the edit, in place of a restart. It is fit for a name.
 	Trigger string
-	// Storage is the volumes and mounts to end with. Entries that stay must keep their order.
+	// Storage is the volumes, mounts and variables to end with.
 	Storage *Storage
 }
 
@@ -34,7 +36,8 @@ type Edit struct {
 // It touches only what changes, so fields that this program does not know survive.
 func (w *Workload) Patch(edit *Edit) (types.PatchType, []byte, error) {
 	if edit.Storage != nil {
-		body, err := json.Marshal(w.operations(edit))
+		precondition := jsonpatch.NewOperation("replace", "/metadata/resourceVersion", w.ResourceVersion)
+		body, err := json.Marshal(slices.Insert(w.Operations(edit), 0, precondition))
 		return types.JSONPatchType, body, err
 	}
 	record := map[string]*string{edit.Annotation: &edit.Record}
@@ -53,8 +56,8 @@ func (w *Workload) Patch(edit *Edit) (types.PatchType, []byte, error) {
 	return types.MergePatchType, body, errors.Join(err, encodeErr)
 }
 
-func (w *Workload) operations(edit *Edit) []jsonpatch.Operation {
-	ops := []jsonpatch.Operation{jsonpatch.NewOperation("replace", "/metadata/resourceVersion", w.ResourceVersion)}
+// Operations renders an edit that has Storage as a JSON patch, with no precondition.
+func (w *Workload) Operations(edit *Edit) (ops []jsonpatch.Operation) {
 	record := "/metadata/annotations/" + strings.ReplaceAll(edit.Annotation, "/", "~1")
 	switch {
 	case edit.Record != "" && w.annotated:
@@ -65,42 +68,57 @@ func (w *Workload) operations(edit *Edit) []jsonpatch.Operation {
 		ops = append(ops, jsonpatch.NewOperation("remove", record, nil))
 	}
 
-	spec := "/" + strings.Join(w.path, "/") + "/spec/"
-	ops = append(ops, listOperations(spec+"volumes", w.Volumes, edit.Storage.Volumes, func(v corev1.Volume) string { return v.Name })...)
-	mountPath := func(m corev1.VolumeMount) string { return m.MountPath }
+	spec := path.Join("/", path.Join(w.path...), "spec") + "/"
+	ops = append(ops, listOperations(spec+"volumes", w.Volumes, edit.Storage.Volumes, VolumeKey)...)
 	seen := map[string]int{}
 	for i, c := range w.Containers {
-		path := spec + c.list() + "/" + strconv.Itoa(seen[c.list()]) + "/volumeMounts"
+		at, next := spec+c.list()+"/"+strconv.Itoa(seen[c.list()]), edit.Storage.Containers[i]
 		seen[c.list()]++
-		ops = append(ops, listOperations(path, c.Mounts, edit.Storage.Containers[i].Mounts, mountPath)...)
+		ops = append(ops, listOperations(at+"/volumeMounts", c.Mounts, next.Mounts, MountKey)...)
+		ops = append(ops, listOperations(at+"/env", c.Env, next.Env, EnvKey)...)
 	}
 	return ops
 }
 
-func listOperations[T any](path string, from, to []T, key func(T) string) []jsonpatch.Operation {
+// After returns the workload with an edit's storage and record. Nothing that is derived from them is brought up to date.
+func (w *Workload) After(edit *Edit) *Workload {
+	after := *w
+	after.Storage, after.Annotations = *edit.Storage, labels.Merge(w.Annotations, labels.Set{edit.Annotation: edit.Record})
+	return &after
+}
+
+// VolumeKey tells the volumes of a pod apart.
+func VolumeKey(v corev1.Volume) string { return v.Name }
+
+// MountKey tells the mounts of a container apart.
+func MountKey(m corev1.VolumeMount) string { return m.MountPath }
+
+// EnvKey tells the variables of a container apart.
+func EnvKey(v corev1.EnvVar) string { return v.Name }
+
+func listOperations[T any](list string, from, to []T, key func(T) string) (ops []jsonpatch.Operation) {
 	switch {
 	case len(from) == 0 && len(to) == 0:
 		return nil
 	case len(from) == 0:
-		return []jsonpatch.Operation{jsonpatch.NewOperation("add", path, to)}
+		return []jsonpatch.Operation{jsonpatch.NewOperation("add", list, to)}
 	case len(to) == 0:
-		return []jsonpatch.Operation{jsonpatch.NewOperation("remove", path, nil)}
+		return []jsonpatch.Operation{jsonpatch.NewOperation("remove", list, nil)}
 	}
-	var ops []jsonpatch.Operation
-	at := 0 // to[:at] is in place
-	for _, entry := range from {
-		here := path + "/" + strconv.Itoa(at)
-		if at == len(to) || key(to[at]) != key(entry) {
-			ops = append(ops, jsonpatch.NewOperation("remove", here, nil))
-			continue
+	// At each turn the list is to[:at], and then what is left of from.
+	for at := 0; at < len(to) || len(from) > 0; {
+		here := list + "/" + strconv.Itoa(at)
+		switch {
+		case len(from) > 0 && !slices.ContainsFunc(to[at:], func(entry T) bool { return key(entry) == key(from[0]) }):
+			ops, from = append(ops, jsonpatch.NewOperation("remove", here, nil)), from[1:]
+		case len(from) == 0 || key(from[0]) != key(to[at]):
+			ops, at = append(ops, jsonpatch.NewOperation("add", here, to[at])), at+1
+		default:
+			if !equality.Semantic.DeepEqual(from[0], to[at]) {
+				ops = append(ops, jsonpatch.NewOperation("replace", here, to[at]))
+			}
+			from, at = from[1:], at+1
 		}
-		if !equality.Semantic.DeepEqual(entry, to[at]) {
-			ops = append(ops, jsonpatch.NewOperation("replace", here, to[at]))
-		}
-		at++
-	}
-	for _, entry := range to[at:] {
-		ops = append(ops, jsonpatch.NewOperation("add", path+"/-", entry))
 	}
 	return ops
 }

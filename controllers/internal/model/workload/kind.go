@@ -27,6 +27,16 @@ type Kind struct {
 	Path     []string
 }
 
+// A Job and a Pod cannot be changed once they exist, so they can only be given something as they are created. A Pod is its
+// own template.
+var (
+	JobKind = Kind{Jobs, []string{"spec", "template"}}
+	PodKind = Kind{Resource: kinds.Pods}
+)
+
+// Immutable reports whether a resource is one of those two.
+func Immutable(resource schema.GroupResource) bool { return resource == Jobs || resource == kinds.Pods }
+
 // Builtin returns the kinds that need no declaring.
 func Builtin() []Kind {
 	template := []string{"spec", "template"}

@@ -49,6 +49,8 @@ func Of(kind Kind, object metav1.Object) *Workload {
 		template = w.cronJob(o)
 	case *batchv1.Job:
 		template = w.job(o)
+	case *corev1.Pod:
+		template = w.pod(o)
 	case *unstructured.Unstructured:
 		template = w.custom(o)
 	}
@@ -96,6 +98,9 @@ func (w *Workload) template(template *corev1.PodTemplateSpec) {
 		delete(frame.Annotations, v1alpha1.RestartedAtAnnotation)
 		w.OwnersFrame = Hash(frame)
 	}
+	if w.BareFrame = w.OwnersFrame; dropEnv(&frame.Spec) {
+		w.BareFrame = Hash(frame)
+	}
 	for _, container := range template.Spec.Containers {
 		if probe := container.ReadinessProbe; probe != nil {
 			// The defaults are for a custom kind, whose template the API server does not fill in.
@@ -103,6 +108,16 @@ func (w *Workload) template(template *corev1.PodTemplateSpec) {
 			w.ProbeLag = max(w.ProbeLag, time.Duration(min(seconds, maxProbeLagSeconds))*time.Second)
 		}
 	}
+}
+
+// dropEnv takes the variables out of every container, and reports whether there were any.
+func dropEnv(spec *corev1.PodSpec) (dropped bool) {
+	for _, containers := range [][]corev1.Container{spec.Containers, spec.InitContainers} {
+		for i := range containers {
+			dropped, containers[i].Env = dropped || len(containers[i].Env) > 0, nil
+		}
+	}
+	return dropped
 }
 
 // Hash is a short fingerprint of a value's JSON. It is not keyed, so it is for specs, never for secrets.
@@ -213,6 +228,15 @@ func (w *Workload) job(o *batchv1.Job) *corev1.PodTemplateSpec {
 	}
 	w.Running = !JobFinished(o)
 	return &o.Spec.Template
+}
+
+func (w *Workload) pod(o *corev1.Pod) *corev1.PodTemplateSpec {
+	w.Kind, w.APIVersion, w.Mode = "Pod", corev1.SchemeGroupVersion.String(), NextRun
+	if w.Owned {
+		w.Inert = "it is one pod of something else"
+		return nil
+	}
+	return &corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: o.Labels}, Spec: o.Spec}
 }
 
 // JobFinished reports whether a Job will start no more pods.

@@ -1,16 +1,9 @@
 package workload
 
 import (
-	"bytes"
-	"encoding/json"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
-
-	"upkeep.dev/upkeep/api/v1alpha1"
 )
 
 // Storage is the part of a pod spec that a VolumePatch edits.
@@ -24,6 +17,8 @@ type Storage struct {
 	// OwnerApplied are the parts that the workload's owner applies. Written are those that
 	// the API server credits to Upkeep. Both are filled only where Upkeep has been.
 	OwnerApplied, Written []Part `json:"-"`
+	// AtomicLists means that the kind's schema has the volumes or the containers as one value, which each apply replaces whole.
+	AtomicLists bool `json:"-"`
 }
 
 // Container is one container's share of Storage.
@@ -32,10 +27,16 @@ type Container struct {
 	Init    bool
 	Mounts  []corev1.VolumeMount
 	Devices []corev1.VolumeDevice
+	// Env and EnvFrom are part of Workload.Frame, and so are left out of the hash.
+	Env     []corev1.EnvVar        `json:"-"`
+	EnvFrom []corev1.EnvFromSource `json:"-"`
 }
 
-// Part is a volume, by name, or a container's mount, by path.
-type Part struct{ Container, Name string }
+// Part is a volume, by name; a container's mount, by path; or with Env, a container's variable.
+type Part struct {
+	Container, Name string
+	Env             bool
+}
 
 // Hash identifies a pod template with this storage and the given frame.
 func (s *Storage) Hash(frame string) string { return Hash([]string{frame, Hash(s)}) }
@@ -44,8 +45,8 @@ func (s *Storage) Hash(frame string) string { return Hash([]string{frame, Hash(s
 func (s *Storage) Clone() *Storage {
 	clone := *s
 	clone.Volumes, clone.Containers = slices.Clone(s.Volumes), slices.Clone(s.Containers)
-	for i := range clone.Containers {
-		clone.Containers[i].Mounts = slices.Clone(clone.Containers[i].Mounts)
+	for i, c := range clone.Containers {
+		clone.Containers[i].Mounts, clone.Containers[i].Env = slices.Clone(c.Mounts), slices.Clone(c.Env)
 	}
 	return &clone
 }
@@ -78,76 +79,25 @@ func (s *Storage) Mounted(volume string) bool {
 func (s *Storage) takeMounts(containers []corev1.Container, init bool) []corev1.Container {
 	containers = slices.Clone(containers)
 	for i, c := range containers {
-		s.Containers = append(s.Containers, Container{Name: c.Name, Init: init, Mounts: c.VolumeMounts, Devices: c.VolumeDevices})
+		s.Containers = append(s.Containers, Container{
+			Name: c.Name, Init: init, Mounts: c.VolumeMounts, Devices: c.VolumeDevices, Env: c.Env, EnvFrom: c.EnvFrom,
+		})
 		containers[i].VolumeMounts = nil
 	}
 	return containers
 }
 
-// ownership works out who stands behind each volume and mount. A plain update does not
-// count as declaring, since kubectl rollout undo writes our own volumes back that way.
-func (w *Workload) ownership(object metav1.Object) {
-	for _, entry := range object.GetManagedFields() {
-		if entry.Manager == v1alpha1.FieldManager {
-			w.Written = append(w.Written, w.managed(entry)...)
-		}
-	}
-	if len(w.Written) == 0 && w.Annotations[v1alpha1.VolumeRecordAnnotation] == "" {
-		return
-	}
-	for _, entry := range object.GetManagedFields() {
-		if entry.Operation == metav1.ManagedFieldsOperationApply {
-			w.OwnerApplied = append(w.OwnerApplied, w.managed(entry)...)
-		}
-	}
-	w.OwnerApplied = append(w.OwnerApplied, w.lastApplied(object.GetAnnotations()[corev1.LastAppliedConfigAnnotation])...)
-}
-
-func (w *Workload) managed(entry metav1.ManagedFieldsEntry) []Part {
-	if entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:volume`)) {
-		return nil
-	}
-	var fields fieldpath.Set
-	if fields.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes())) != nil {
-		return nil
-	}
-	spec := &fields
-	for _, name := range append(slices.Clone(w.path), "spec") {
-		spec = spec.WithPrefix(fieldpath.FieldNameElement(name))
-	}
-	var parts []Part
-	for _, volume := range w.Volumes {
-		if spec.Has(fieldpath.MakePathOrDie("volumes", fieldpath.KeyByFields("name", volume.Name))) {
-			parts = append(parts, Part{Name: volume.Name})
-		}
-	}
-	for _, c := range w.Containers {
-		for _, mount := range c.Mounts {
-			path := fieldpath.MakePathOrDie(c.list(), fieldpath.KeyByFields("name", c.Name),
-				"volumeMounts", fieldpath.KeyByFields("mountPath", mount.MountPath))
-			if spec.Has(path) {
-				parts = append(parts, Part{Container: c.Name, Name: mount.MountPath})
-			}
-		}
-	}
-	return parts
-}
-
-func (w *Workload) lastApplied(manifest string) []Part {
-	var applied unstructured.Unstructured
-	var template corev1.PodTemplateSpec
-	if json.Unmarshal([]byte(manifest), &applied.Object) != nil {
-		return nil
-	}
-	raw, _, _ := unstructured.NestedFieldNoCopy(applied.Object, w.path...)
-	_ = recode(raw, &template) // Whatever does decode is declared.
-	var parts []Part
-	for _, volume := range template.Spec.Volumes {
+// parts lists all that the storage has.
+func (s *Storage) parts() (parts []Part) {
+	for _, volume := range s.Volumes {
 		parts = append(parts, Part{Name: volume.Name})
 	}
-	for _, c := range slices.Concat(template.Spec.Containers, template.Spec.InitContainers) {
-		for _, mount := range c.VolumeMounts {
+	for _, c := range s.Containers {
+		for _, mount := range c.Mounts {
 			parts = append(parts, Part{Container: c.Name, Name: mount.MountPath})
+		}
+		for _, variable := range c.Env {
+			parts = append(parts, Part{Container: c.Name, Name: variable.Name, Env: true})
 		}
 	}
 	return parts

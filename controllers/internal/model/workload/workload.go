@@ -67,8 +67,8 @@ type Workload struct {
 	ProbeLag time.Duration
 
 	// Template identifies the pod template, and Frame does so without its volumes and mounts. OwnersFrame also leaves out
-	// the annotation by which Upkeep restarts the pods.
-	Template, Frame, OwnersFrame string
+	// the annotation by which Upkeep restarts the pods, and BareFrame the containers' variables as well.
+	Template, Frame, OwnersFrame, BareFrame string
 	// TemplateFrom names the Deployment whose pod template an Argo Rollout runs. Runner is that Rollout, on that Deployment.
 	TemplateFrom string
 	Runner       *Workload
@@ -106,7 +106,7 @@ func (w *Workload) Reference() *corev1.ObjectReference {
 
 // Custom reports whether its kind is not built in.
 func (w *Workload) Custom() bool {
-	return w.Resource.Group != Deployments.Group && w.Resource.Group != Jobs.Group
+	return w.Resource.Group != Deployments.Group && w.Resource.Group != Jobs.Group && w.Resource != PodKind.Resource
 }
 
 // Ordered reports whether its controller waits for an unready pod for ever, even once the template is fixed.

@@ -48,9 +48,18 @@ func newWorkloadUser(workload *unstructured.Unstructured, path []string) *User {
 	return u
 }
 
-// newVolumePatchUser reduces a VolumePatch.
+// policyUser begins a policy that acts on workloads. A cluster kind uses objects only in the namespaces that it selects.
+func policyUser(policy *unstructured.Unstructured) *User {
+	u := customUser(policy)
+	var selector *metav1.LabelSelector
+	if decode(u, policy, &selector, "spec", "namespaceSelector") && selector != nil {
+		u.namespaces = selectorOrAll(selector)
+	}
+	return u
+}
+
 func newVolumePatchUser(patch *unstructured.Unstructured) *User {
-	u := customUser(patch)
+	u := policyUser(patch)
 	var spec corev1.PodSpec
 	if decode(u, patch, &spec.Volumes, "spec", "volumes") {
 		u.podSpec(&spec)
@@ -58,14 +67,12 @@ func newVolumePatchUser(patch *unstructured.Unstructured) *User {
 	return u
 }
 
-// newReloadPolicyUser reduces a ReloadPolicy or a ClusterReloadPolicy.
 func newReloadPolicyUser(policy *unstructured.Unstructured) *User {
-	u := customUser(policy)
-	var spec v1alpha1.ClusterReloadPolicySpec
+	u := policyUser(policy)
+	var spec v1alpha1.ReloadPolicySpec
 	if !decode(u, policy, &spec, "spec") {
 		return u
 	}
-	u.namespaces = selectorOrAll(&spec.NamespaceSelector)
 	for _, include := range spec.Sources.Include {
 		kind := schema.GroupKind{Group: groupOf[refs.SecretProviderClass], Kind: string(refs.SecretProviderClass)}
 		if builtin, err := kinds.Parse(include.Kind); err == nil && builtin.Name != "" {

@@ -37,15 +37,14 @@ type User struct {
 	podLabels  labels.Set           // of a pod that has not finished, and is not terminating
 	ready      bool                 // of such a pod
 	isCurrent  func(*Member) bool   // of a PruneSet
-	namespaces labels.Selector      // of a ClusterReloadPolicy
+	namespaces labels.Selector      // of a cluster policy
 }
 
 // UserResources returns the resources whose objects can be users, given the custom kinds of workload. Owners come before
 // what they own: a reference only ever passes from a template down to a pod, so in that order it cannot slip between
 // two lists.
 func UserResources(custom ...schema.GroupResource) []schema.GroupResource {
-	return slices.Concat([]schema.GroupResource{kinds.PruneSets, kinds.ReloadPolicies, kinds.ClusterReloadPolicies, kinds.VolumePatches},
-		custom, builtinUsers)
+	return slices.Concat(kinds.Policies, custom, builtinUsers)
 }
 
 var builtinUsers = []schema.GroupResource{
@@ -62,9 +61,9 @@ func UserOf(resource schema.GroupResource, kind schema.GroupKind, object metav1.
 		return newUser(kind, object)
 	case resource == kinds.PruneSets:
 		return newPruneSetUser(custom)
-	case resource == kinds.ReloadPolicies, resource == kinds.ClusterReloadPolicies:
+	case slices.Contains(kinds.ReloadKinds, resource):
 		return newReloadPolicyUser(custom)
-	case resource == kinds.VolumePatches:
+	case slices.Contains(kinds.VolumeKinds, resource):
 		return newVolumePatchUser(custom)
 	case templatePath != nil:
 		return newWorkloadUser(custom, templatePath)

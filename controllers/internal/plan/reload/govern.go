@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/target"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
@@ -20,29 +20,20 @@ type Contender struct {
 	Policy  outcome.Ref
 	Created time.Time
 	Targets *target.Set
-	// Namespaces is nil for a namespaced policy.
-	Namespaces labels.Selector
+	Scope   policy.Scope
 }
 
-// NamespaceLabels returns a namespace's labels, if they are known.
-type NamespaceLabels func(namespace string) (labels.Set, bool)
-
 // Match reports whether, and how, the policy targets a workload.
-func (c *Contender) Match(w *workload.Workload, labelsOf NamespaceLabels) (target.Match, bool) {
-	if c.Namespaces == nil && c.Policy.Namespace != w.Namespace {
+func (c *Contender) Match(w *workload.Workload, labelsOf policy.NamespaceLabels) (target.Match, bool) {
+	if reaches, _ := c.Scope.Reaches(w.Namespace, labelsOf); !reaches {
 		return target.Match{}, false
 	}
-	match, ok := c.Targets.Match(w)
-	if ok && c.Namespaces != nil {
-		set, known := labelsOf(w.Namespace)
-		ok = known && c.Namespaces.Matches(set)
-	}
-	return match, ok
+	return c.Targets.Match(w)
 }
 
 // Governor returns the one of the contenders that governs a workload, or nil: a
 // namespaced policy before a cluster one, by name before by selector, then the oldest.
-func Governor(w *workload.Workload, contenders []*Contender, labelsOf NamespaceLabels) *Contender {
+func Governor(w *workload.Workload, contenders []*Contender, labelsOf policy.NamespaceLabels) *Contender {
 	var best *Contender
 	var bestClass int
 	for _, c := range contenders {
@@ -51,7 +42,7 @@ func Governor(w *workload.Workload, contenders []*Contender, labelsOf NamespaceL
 			continue
 		}
 		class := 0
-		if c.Namespaces != nil {
+		if c.Scope.ClusterWide() {
 			class += 2
 		}
 		if !match.ByName {

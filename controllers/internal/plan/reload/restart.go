@@ -128,7 +128,7 @@ func (e *evaluation) startRollout(d *delivery, r *Rollout, specChanges bool) *ro
 		r.Urgent = (r.Evict || d.inPlace) && d.demand.Urgent()
 		e.allowRollback(r)
 	}
-	start := &rollout.Start{Write: rollout.Write{Edit: e.edit(d.record, specChanges)}, Demand: d.demand, Keys: e.describeKeys()}
+	start := &rollout.Start{Write: rollout.Write{Edit: e.edit(d.record, specChanges)}, Demand: d.demand, Remarks: e.describeKeys()}
 	if r == nil || !r.Manual {
 		start.NeedsSlot, start.Event = r != nil && r.Paced, event
 	}

@@ -81,17 +81,21 @@ func (c *Candidate) needsSlot() bool { return c.Demand.NeedsSlot && !c.HoldsSlot
 // AllotClaims gives each ReadWriteOncePod claim to the first of the candidates that demand it, and the others a Wait.
 // It returns those that got none, in the order in which they start. All candidates must have a Demand.
 func AllotClaims(candidates []*Candidate) []*Candidate {
-	first := map[refs.Object]*Candidate{} // Only a VolumePatch demands claims, so they are all in one namespace.
+	type key struct {
+		namespace string
+		claim     refs.Object
+	}
+	first := map[key]*Candidate{}
 	return slices.DeleteFunc(slices.SortedFunc(slices.Values(candidates), inOrder), func(c *Candidate) bool {
 		for _, claim := range c.Demand.ExclusiveClaims {
-			if rival := first[claim]; rival != nil {
+			if rival := first[key{c.Ref.Namespace, claim}]; rival != nil {
 				c.Wait = new(outcome.Stalled.Becausef(v1alpha1.ReasonAccessModeConflict,
 					"%s is ReadWriteOncePod, and %s gets it first; give each workload a claim of its own", claim, rival.Ref))
 				return true
 			}
 		}
 		for _, claim := range c.Demand.ExclusiveClaims {
-			first[claim] = c
+			first[key{c.Ref.Namespace, claim}] = c
 		}
 		return false
 	})

@@ -124,8 +124,8 @@ type Event struct {
 type Start struct {
 	Write
 	Demand
-	// Keys says, for a preview, which keys can be reloaded in place and which need a restart.
-	Keys string
+	// Remarks follow the intent in a preview: which keys can be reloaded in place, or what a change of volumes leaves out.
+	Remarks string
 }
 
 // Demand is what a workload asks of pacing.

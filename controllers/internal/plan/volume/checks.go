@@ -5,43 +5,12 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
-
-// resolve spreads a patch's mounts over one workload's containers.
-func resolve(spec *v1alpha1.VolumePatchSpec, live *workload.Storage) (Set, *outcome.Outcome) {
-	var regular []string
-	for _, c := range live.Containers {
-		if !c.Init {
-			regular = append(regular, c.Name)
-		}
-	}
-	set := Set{Volumes: spec.Volumes}
-	for _, m := range spec.Mounts {
-		containers := m.Containers
-		if len(containers) == 0 {
-			containers = regular
-		}
-		for _, container := range containers {
-			mount := Mount{Container: container, VolumeMount: corev1.VolumeMount{
-				Name: m.Name, MountPath: m.MountPath, ReadOnly: m.ReadOnly, RecursiveReadOnly: m.RecursiveReadOnly,
-				SubPath: m.SubPath, SubPathExpr: m.SubPathExpr, MountPropagation: m.MountPropagation, BindMountOptions: m.BindMountOptions,
-			}}
-			if slices.ContainsFunc(set.Mounts, mount.collides) {
-				return Set{}, new(outcome.Stalled.Becausef(v1alpha1.ReasonConflict,
-					"spec.mounts has the path %s twice for container %q; remove one", m.MountPath, container))
-			}
-			set.Mounts = append(set.Mounts, mount)
-		}
-	}
-	return set, nil
-}
 
 func containerNotFound(name string, live *workload.Storage) *outcome.Outcome {
 	var names []string

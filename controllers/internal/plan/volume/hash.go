@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
@@ -24,6 +25,9 @@ type specV1 struct {
 	Mounts         []v1alpha1.Mount        `json:"mounts,omitempty"`
 	DeletionPolicy v1alpha1.DeletionPolicy `json:"deletionPolicy,omitempty"`
 	Rollout        rolloutV1               `json:"rollout,omitzero"`
+	Env            []v1alpha1.EnvVar       `json:"env,omitempty"`
+	// Namespaces is a cluster patch's selector, as text.
+	Namespaces string `json:"namespaces,omitempty"`
 }
 
 type rolloutV1 struct {
@@ -36,19 +40,23 @@ type rolloutV1 struct {
 	Bake          time.Duration           `json:"bake,omitempty"`
 }
 
-// changeHash identifies a spec's volumes and mounts.
+// changeHash identifies a spec's volumes, mounts and variables.
 func changeHash(spec *v1alpha1.VolumePatchSpec) string {
-	return workload.Hash(specV1{Volumes: spec.Volumes, Mounts: spec.Mounts})
+	return workload.Hash(specV1{Volumes: spec.Volumes, Mounts: spec.Mounts, Env: spec.Env})
 }
 
 // specHash identifies a whole spec, but for suspend and dryRun.
-func specHash(spec *v1alpha1.VolumePatchSpec) string {
-	pacing := spec.Rollout
+func specHash(spec *v1alpha1.VolumePatchSpec, scope policy.Scope) string {
+	pacing, namespaces := spec.Rollout, ""
+	if scope.ClusterWide() {
+		namespaces = scope.Selector.String()
+	}
 	if ptr.Equal(pacing.MaxRestarts, new(int32(rollout.DefaultMaxRestarts))) {
 		pacing.MaxRestarts = nil
 	}
 	return workload.Hash(specV1{
 		Targets: spec.Targets, Volumes: spec.Volumes, Mounts: spec.Mounts, DeletionPolicy: spec.DeletionPolicy,
+		Env: spec.Env, Namespaces: namespaces,
 		Rollout: rolloutV1{
 			pacing.MaxConcurrent, pacing.Timeout, pacing.OnDelete, pacing.OnFailure, pacing.MaxRestarts, pacing.Canary, pacing.Bake.Or(0),
 		},

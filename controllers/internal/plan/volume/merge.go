@@ -13,7 +13,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
 
-// merger works out the volumes and mounts that a workload has once one patch's
+// merger works out the volumes, mounts and variables that a workload has once one patch's
 // set is replaced by another. It changes only what that patch is known to have added.
 type merger struct {
 	live   *workload.Storage
@@ -26,8 +26,10 @@ type merger struct {
 	// had is the part of the entry that the workload has now, and left is the next Record.Left.
 	had  Set
 	left []corev1.Volume
-	// changed means that next differs from live.
-	changed bool
+	// changed means that next differs from live, and envChanged that its variables do.
+	changed, envChanged bool
+	// yielded are the variables that were taken out of want, since the owner has set them.
+	yielded []Variable
 }
 
 // merge returns a merger that has finished, or why the set cannot be had.
@@ -45,6 +47,9 @@ func merge(live *workload.Storage, record Record, patch string, want Set) (*merg
 		}
 	}
 	m.dropVolumes()
+	if problem := m.mergeEnv(); problem != nil {
+		return nil, problem
+	}
 	return m, nil
 }
 
@@ -109,7 +114,7 @@ func (m *merger) placeMount(want Mount) *outcome.Outcome {
 	if c == nil {
 		return containerNotFound(want.Container, m.live)
 	}
-	if slices.ContainsFunc(c.Devices, func(d corev1.VolumeDevice) bool { return samePath(d.DevicePath, want.MountPath) }) {
+	if slices.ContainsFunc(c.Devices, func(d corev1.VolumeDevice) bool { return samePath(d.DevicePath, want.MountPath) || d.Name == want.Name }) {
 		return taken("a block device")
 	}
 	at := slices.IndexFunc(c.Mounts, func(live corev1.VolumeMount) bool { return samePath(live.MountPath, want.MountPath) })
@@ -172,7 +177,7 @@ func (m *merger) ownerApplies(part workload.Part) bool {
 func (m *merger) other(test func(Entry) bool) string {
 	for _, name := range slices.Sorted(maps.Keys(m.record.Patches)) {
 		if name != m.patch && test(m.record.Patches[name]) {
-			return "VolumePatch/" + name
+			return nameOf(name)
 		}
 	}
 	return ""

@@ -6,11 +6,13 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/target"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
@@ -22,29 +24,40 @@ var Kinds = []schema.GroupResource{
 	workload.Deployments, workload.StatefulSets, workload.DaemonSets, workload.ReplicaSets, workload.CronJobs,
 }
 
-// Catalog finds sources, and workloads.
+// Catalog finds sources, workloads and the labels of namespaces.
 type Catalog interface {
 	config.Catalog
 	Workloads(namespace string) []*workload.Workload
+	NamespaceLabels(namespace string) (labels.Set, bool)
 }
 
-// Planner plans the workloads that one VolumePatch targets, or has been on.
+// Setting is what a planner needs to know of the manager.
+type Setting struct {
+	// Known are the kinds of workload that it watches.
+	Known []workload.Kind
+	// Injection means that it serves the mutating webhook.
+	Injection bool
+}
+
+// Planner plans the workloads that one VolumePatch or ClusterVolumePatch targets, or has been on.
 type Planner struct {
 	Targets *target.Set
 	Limits  rollout.Limits
 	Catalog Catalog
 
-	name     string
-	spec     *v1alpha1.VolumePatchSpec
-	deleting bool
-	uses     []refs.Use
-	// change identifies the volumes and mounts, and revision the whole spec.
+	patch *policy.Policy
+	// key is the patch's in a record, and spec has its defaults.
+	key                 string
+	spec                *v1alpha1.VolumePatchSpec
+	deleting, injection bool
+	uses                []refs.Use
+	// change identifies the volumes, mounts and variables, and revision the whole spec.
 	change, revision string
 }
 
-// NewPlanner returns the planner for a patch. known are the kinds of workload that the manager watches.
-func NewPlanner(patch *v1alpha1.VolumePatch, known []workload.Kind, catalog Catalog) *Planner {
-	spec := patch.Spec
+// NewPlanner returns the planner for a patch.
+func NewPlanner(patch *policy.Policy, setting Setting, catalog Catalog) *Planner {
+	spec := *patch.Volumes
 	if spec.Rollout.OnFailure == "" {
 		spec.Rollout.OnFailure = v1alpha1.FailureRollback
 	}
@@ -52,21 +65,37 @@ func NewPlanner(patch *v1alpha1.VolumePatch, known []workload.Kind, catalog Cata
 	for i := range spec.Volumes {
 		uses = append(uses, refs.OfVolume(&spec.Volumes[i])...)
 	}
-	return &Planner{
-		Targets: target.Compile(spec.Targets, Kinds, known),
+	p := &Planner{
+		Targets: target.Compile(spec.Targets, Kinds, setting.Known),
 		Limits:  rollout.LimitsOf(spec.Rollout.Pacing, spec.Rollout.OnFailure),
 		Catalog: catalog,
-		name:    patch.Name, spec: &spec, deleting: patch.DeletionTimestamp != nil,
-		uses: uses, change: changeHash(&spec), revision: specHash(&spec),
+		patch:   patch, key: keyOf(patch), spec: &spec, deleting: patch.GetDeletionTimestamp() != nil, injection: setting.Injection,
+		uses: uses, change: changeHash(&spec), revision: specHash(&spec, patch.Scope),
 	}
+	p.explainAtCreation()
+	return p
 }
 
 // Covers reports whether the patch has anything to do with a workload, and its place in the order.
 func (p *Planner) Covers(w *workload.Workload) (rank int, covered bool) {
-	if match, ok := p.Targets.Match(w); ok && !p.deleting {
+	if match, wanted := p.wants(w); wanted {
 		return match.Rank, true
 	}
-	return 0, Recorded(w, p.name)
+	return 0, p.IsOn(w)
+}
+
+// IsOn reports whether a workload's record has the patch. That of a Job is left out, since nothing can come off a Job.
+func (p *Planner) IsOn(w *workload.Workload) bool {
+	record, _ := RecordOf(w)
+	_, recorded := record.Patches[p.key]
+	return recorded && !workload.Immutable(w.Resource)
+}
+
+func (p *Planner) wants(w *workload.Workload) (target.Match, bool) {
+	if reaches, _ := p.patch.Scope.Reaches(w.Namespace, p.Catalog.NamespaceLabels); !reaches || p.deleting {
+		return target.Match{}, false
+	}
+	return p.Targets.Match(w)
 }
 
 // Watches reports whether the patch's volumes name a source.
@@ -111,8 +140,9 @@ type evaluation struct {
 func (p *Planner) Plan(view rollout.View, memo *Memo) rollout.Step {
 	w := view.Workload
 	record, err := RecordOf(w)
-	_, targeted := p.Targets.Match(w)
-	e := &evaluation{Planner: p, View: view, memo: memo, wanted: targeted && !p.deleting, record: record, entry: record.Patches[p.name]}
+	_, wanted := p.wants(w)
+	_, scopeKnown := p.patch.Scope.Reaches(w.Namespace, p.Catalog.NamespaceLabels)
+	e := &evaluation{Planner: p, View: view, memo: memo, wanted: wanted, record: record, entry: record.Patches[p.key]}
 	switch {
 	case w.Mode == workload.Inert:
 		e.step.Outcome = outcome.Stalled.Because(v1alpha1.ReasonImmutable, w.Inert)
@@ -124,6 +154,8 @@ func (p *Planner) Plan(view rollout.View, memo *Memo) rollout.Step {
 		e.keep(nil)
 	case !e.wanted && !p.deleting && p.Targets.Unclear:
 		e.step.Outcome = outcome.Held.Because(v1alpha1.ReasonHalted, "it keeps the volumes until every target is understood")
+	case !scopeKnown && !p.deleting:
+		e.step.Outcome = outcome.Reconciling.Because(v1alpha1.ReasonRetrying, "it keeps the volumes until its namespace has been read")
 	default:
 		e.follow()
 		e.decide()
@@ -172,14 +204,14 @@ func (e *evaluation) decide() {
 		problem = e.start(m)
 	}
 	switch {
-	case e.step.Start == nil && e.rollBack():
+	case e.step.Start == nil && (e.rollBack() || e.backOff(problem)):
 	case problem != nil:
 		if e.step.State <= problem.State {
 			e.step.Outcome = *problem
 		}
 		fallthrough
 	case e.step.Start != nil:
-		if _, recorded := e.record.Patches[e.name]; recorded {
+		if _, recorded := e.record.Patches[e.key]; recorded {
 			e.keep(&e.entry)
 		}
 	default:
@@ -188,14 +220,10 @@ func (e *evaluation) decide() {
 }
 
 func (e *evaluation) mergeWanted() (*merger, *outcome.Outcome) {
-	var want Set
 	if e.wanted {
-		var problem *outcome.Outcome
-		if want, problem = resolve(e.spec, &e.Workload.Storage); problem != nil {
-			return nil, problem
-		}
+		return e.mergeSpec(e.Workload, e.record)
 	}
-	return merge(&e.Workload.Storage, e.record, e.name, want)
+	return merge(&e.Workload.Storage, e.record, e.key, Set{})
 }
 
 // settle concludes for a workload whose template is as it should be.
@@ -216,12 +244,31 @@ func (e *evaluation) settle(m *merger) {
 		if e.Workload.Mode == workload.NextRun {
 			e.step.Message = "its next run gets the volumes"
 		}
-		if _, warning := e.accessModes(e.Workload, m.want); warning != "" {
-			e.step.Message += "; " + v1alpha1.ReasonAccessModeConflict + ": " + warning
+		_, crowded := e.accessModes(e.Workload, m.want)
+		remarks := e.remarks(m, crowded)
+		if e.step.Message += remarks; len(m.yielded) > 0 || e.losesToApply() {
+			e.step.State = outcome.Noted
 		}
 	}
 	e.keep(&entry)
 }
+
+// remarks are what a user should know of a merge that goes ahead, each after a semicolon.
+func (e *evaluation) remarks(m *merger, crowded string) (text string) {
+	if crowded != "" {
+		text += "; " + v1alpha1.ReasonAccessModeConflict + ": " + crowded
+	}
+	if kept := m.keptByOwner(); kept != "" {
+		text += "; " + kept
+	}
+	if e.losesToApply() {
+		text += "; a " + e.Workload.Kind + "'s volumes or containers are one value, so the patch owns the whole list, " +
+			"and a server-side apply conflicts with it or takes it off; turn on injection"
+	}
+	return text
+}
+
+func (e *evaluation) losesToApply() bool { return e.Workload.AtomicLists && !e.injection }
 
 // worthFollowing reports whether the rollout of a removal takes a slot or may need our help.
 func worthFollowing(w *workload.Workload, r *Rollout) bool {
@@ -231,13 +278,13 @@ func worthFollowing(w *workload.Workload, r *Rollout) bool {
 // keep has the record written with this entry, or with nil without one, if the workload's differs.
 func (e *evaluation) keep(entry *Entry) {
 	if edit := e.edit(entry, nil); edit.Record != e.Workload.Annotations[v1alpha1.VolumeRecordAnnotation] {
-		failure := rollout.FailureEvent(e.record.Patches[e.name].Rollout.progress(), e.entry.Rollout.progress(), e.step)
+		failure := rollout.FailureEvent(e.record.Patches[e.key].Rollout.progress(), e.entry.Rollout.progress(), e.step)
 		e.step.Write = &rollout.Write{Edit: edit, Event: failure}
 	}
 }
 
 func (e *evaluation) edit(entry *Entry, m *merger) workload.Edit {
-	record := e.record.with(e.name, entry)
+	record := e.record.with(e.key, entry)
 	edit := workload.Edit{Annotation: v1alpha1.VolumeRecordAnnotation}
 	if m != nil {
 		record.Left, edit.Storage = m.left, m.next

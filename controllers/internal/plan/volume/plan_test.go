@@ -15,11 +15,13 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
@@ -45,6 +47,8 @@ func (*cluster) Source(string, refs.Object) *config.Source  { return &config.Sou
 func (*cluster) Sources(string, refs.Kind) []*config.Source { return nil }
 func (*cluster) Workloads(string) []*workload.Workload      { return nil }
 
+func (*cluster) NamespaceLabels(string) (labels.Set, bool) { return labels.Set{}, true }
+
 func newCluster(g *WithT, spec corev1.PodSpec, replicas int32) *cluster {
 	c := &cluster{WithT: g, now: time.Unix(1e9, 0)}
 	c.deployment.ObjectMeta = metav1.ObjectMeta{Name: "web", ResourceVersion: "1"}
@@ -62,11 +66,24 @@ func (c *cluster) setDefaults() {
 	}
 }
 
+// planner takes a patch whose name ends in "!" for the ClusterVolumePatch of the rest of that name.
+func (c *cluster) planner(patch *v1alpha1.VolumePatch) *volume.Planner {
+	patch.Spec.Targets, patch.Finalizers = []v1alpha1.Target{{Name: "web"}}, []string{v1alpha1.RevertFinalizer}
+	var object metav1.Object = patch
+	if name, clusterWide := strings.CutSuffix(patch.Name, "!"); clusterWide {
+		object = &v1alpha1.ClusterVolumePatch{ObjectMeta: patch.ObjectMeta, Spec: v1alpha1.ClusterVolumePatchSpec{VolumePatchSpec: patch.Spec}}
+		object.SetName(name)
+	}
+	return volume.NewPlanner(policy.Of(object), volume.Setting{Known: workload.Builtin()}, c)
+}
+
+func (c *cluster) workload() *workload.Workload {
+	return workload.Of(workload.Builtin()[0], c.deployment.DeepCopy())
+}
+
 // step plans once, and makes the write, if any.
 func (c *cluster) step(patch *v1alpha1.VolumePatch) (rollout.Step, bool) {
-	patch.Spec.Targets = []v1alpha1.Target{{Name: "web"}}
-	w := workload.Of(workload.Builtin()[0], c.deployment.DeepCopy())
-	planner := volume.NewPlanner(patch, workload.Builtin(), c)
+	w, planner := c.workload(), c.planner(patch)
 	if _, covered := planner.Covers(w); !covered {
 		return rollout.Step{}, false
 	}
@@ -79,9 +96,14 @@ func (c *cluster) step(patch *v1alpha1.VolumePatch) (rollout.Step, bool) {
 	if write == nil {
 		return step, false
 	}
+	c.write(w, &write.Edit)
+	return step, true
+}
+
+func (c *cluster) write(w *workload.Workload, edit *workload.Edit) {
 	object, err := json.Marshal(c.deployment)
 	c.Expect(err).NotTo(HaveOccurred())
-	_, body, err := w.Patch(&write.Edit)
+	_, body, err := w.Patch(edit)
 	c.Expect(err).NotTo(HaveOccurred())
 	if operations, notAList := jsonpatch.DecodePatch(body); notAList == nil {
 		object, err = operations.Apply(object)
@@ -92,7 +114,6 @@ func (c *cluster) step(patch *v1alpha1.VolumePatch) (rollout.Step, bool) {
 	c.deployment = appsv1.Deployment{}
 	c.Expect(json.Unmarshal(object, &c.deployment)).To(Succeed())
 	c.setDefaults()
-	return step, true
 }
 
 // settle makes the one write that a change may take.
@@ -119,6 +140,11 @@ func (c *cluster) expectValid() {
 			c.Expect(paths).NotTo(HaveKey(path.Clean(mount.MountPath)))
 			paths[path.Clean(mount.MountPath)] = true
 		}
+		names := map[string]bool{}
+		for _, variable := range container.Env {
+			c.Expect(names).NotTo(HaveKey(variable.Name))
+			names[variable.Name] = true
+		}
 	}
 }
 
@@ -136,9 +162,18 @@ var (
 	mounts = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) v1alpha1.Mount {
 		return v1alpha1.Mount{
 			Name: volumeName.Draw(t, "volume"), MountPath: mountPath.Draw(t, "path"), ReadOnly: rapid.Bool().Draw(t, "readOnly"),
-			Containers: rapid.SampledFrom([][]string{nil, nil, {"c0"}, {"c1"}, {"init", "c0"}}).Draw(t, "containers"),
+			Containers: containers.Draw(t, "containers"),
 		}
 	}), 0, 2)
+	containers = rapid.SampledFrom([][]string{nil, nil, {"*"}, {"*", "c0"}, {"c0"}, {"c1"}, {"init", "c0"}})
+	variables  = rapid.SliceOfNDistinct(rapid.Custom(func(t *rapid.T) v1alpha1.EnvVar {
+		return v1alpha1.EnvVar{
+			Name: rapid.SampledFrom([]string{"A", "B", "C", "D"}).Draw(t, "variable"), Value: rapid.SampledFrom([]string{"", "1", "2"}).Draw(t, "value"),
+			Containers: containers.Draw(t, "containers"),
+		}
+	}), 0, 2, func(v v1alpha1.EnvVar) string { return v.Name })
+	// The local patch p and the cluster patch p are two.
+	patchNames = []string{"p", "q", "p!"}
 )
 
 func drawPodSpec(t *rapid.T) corev1.PodSpec {
@@ -149,6 +184,9 @@ func drawPodSpec(t *rapid.T) corev1.PodSpec {
 			if rapid.Bool().Draw(t, "mounted") {
 				c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: v.Name, MountPath: "/" + v.Name})
 			}
+		}
+		for _, v := range variables.Draw(t, "own variables") {
+			c.Env = append(c.Env, corev1.EnvVar{Name: v.Name, Value: v.Value})
 		}
 		return c
 	}
@@ -161,35 +199,39 @@ func drawPodSpec(t *rapid.T) corev1.PodSpec {
 	return spec
 }
 
+func drawPatch(t *rapid.T, name string) *v1alpha1.VolumePatch {
+	return &v1alpha1.VolumePatch{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.VolumePatchSpec{
+		Volumes: volumes.Draw(t, "volumes"), Mounts: mounts.Draw(t, "mounts"), Env: variables.Draw(t, "env"),
+	}}
+}
+
 func TestRemovingEveryPatchGivesBackThePodSpec(t *testing.T) {
 	applied := 0
 	rapid.Check(t, func(t *rapid.T) {
 		c := newCluster(NewWithT(t), drawPodSpec(t), 0)
 		original, err := json.Marshal(c.deployment)
 		c.Expect(err).NotTo(HaveOccurred())
-		names := []string{"p", "q", "r"}
 		remove := func(name string) {
 			c.settle(&v1alpha1.VolumePatch{ObjectMeta: metav1.ObjectMeta{Name: name, DeletionTimestamp: &metav1.Time{}}})
 		}
 		declare := func(t *rapid.T) {
-			patch := &v1alpha1.VolumePatch{ObjectMeta: metav1.ObjectMeta{Name: rapid.SampledFrom(names).Draw(t, "patch")}}
-			patch.Spec.Volumes, patch.Spec.Mounts = volumes.Draw(t, "volumes"), mounts.Draw(t, "mounts")
-			if c.settle(patch).Reason == v1alpha1.ReasonApplied && len(patch.Spec.Mounts) > 0 {
+			patch := drawPatch(t, rapid.SampledFrom(patchNames).Draw(t, "patch"))
+			if c.settle(patch).Reason == v1alpha1.ReasonApplied && len(patch.Spec.Mounts) > 0 && len(patch.Spec.Env) > 0 {
 				applied++
 			}
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"add": declare, "edit": declare,
-			"remove": func(t *rapid.T) { remove(rapid.SampledFrom(names).Draw(t, "patch")) },
+			"remove": func(t *rapid.T) { remove(rapid.SampledFrom(patchNames).Draw(t, "patch")) },
 			"":       func(*rapid.T) { c.expectValid() },
 		})
-		for _, name := range rapid.Permutation(names).Draw(t, "order") {
+		for _, name := range rapid.Permutation(patchNames).Draw(t, "order") {
 			remove(name)
 			c.expectValid()
 		}
 		c.Expect(json.Marshal(c.deployment)).To(MatchJSON(original))
 	})
-	NewWithT(t).Expect(applied).To(BeNumerically(">", 50), "too few patches got past the checks for the property to mean much")
+	NewWithT(t).Expect(applied).To(BeNumerically(">", 30), "too few patches got past the checks for the property to mean much")
 }
 
 func TestEveryFieldOfAMountReachesTheContainer(t *testing.T) {

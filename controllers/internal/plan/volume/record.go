@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
@@ -23,7 +25,7 @@ const (
 // Record says what each VolumePatch added to a workload. It is stored on the workload.
 type Record struct {
 	Version int `json:"v"`
-	// Patches are by the name of the VolumePatch.
+	// Patches are by the name of a VolumePatch, or by ClusterVolumePatch/name.
 	Patches map[string]Entry `json:"patches"`
 	// Left are volumes that their patch has given up but another still mounts. They go with the last such mount.
 	Left []corev1.Volume `json:"left,omitempty"`
@@ -38,10 +40,18 @@ type Entry struct {
 	RolledBack *RolledBack `json:"rolledBack,omitempty"`
 }
 
-// Set is volumes and mounts as the patch states them, without the API server's defaults.
+// Set is volumes, mounts and variables as the patch states them, without the API server's defaults.
 type Set struct {
 	Volumes []corev1.Volume `json:"volumes,omitempty"`
 	Mounts  []Mount         `json:"mounts,omitempty"`
+	Env     []Variable      `json:"env,omitempty"`
+}
+
+// Variable is a variable in one container.
+type Variable struct {
+	Container string `json:"container"`
+	Name      string `json:"name"`
+	Value     string `json:"value,omitempty"`
 }
 
 // Mount is a mount in one container.
@@ -51,7 +61,7 @@ type Mount struct {
 }
 
 // IsZero reports whether the set is empty.
-func (s Set) IsZero() bool { return len(s.Volumes) == 0 && len(s.Mounts) == 0 }
+func (s Set) IsZero() bool { return len(s.Volumes) == 0 && len(s.Mounts) == 0 && len(s.Env) == 0 }
 
 // Rollout is a change of volumes that has not reached all pods.
 type Rollout struct {
@@ -89,11 +99,20 @@ func RecordOf(w *workload.Workload) (Record, error) {
 	return record, nil
 }
 
-// Recorded reports whether a workload's record has an entry for the named patch.
-func Recorded(w *workload.Workload, patch string) bool {
-	record, _ := RecordOf(w)
-	_, found := record.Patches[patch]
-	return found
+// keyOf returns a patch's key in Record.Patches.
+func keyOf(patch *policy.Policy) string {
+	if patch.Scope.ClusterWide() {
+		return patch.Ref.String()
+	}
+	return patch.Ref.Name
+}
+
+// nameOf is Kind/name for such a key.
+func nameOf(key string) string {
+	if strings.Contains(key, "/") {
+		return key
+	}
+	return "VolumePatch/" + key
 }
 
 // with returns the record with one patch's entry replaced, or with nil, dropped.
@@ -123,6 +142,7 @@ func (e Entry) holding(set Set) Entry {
 	e.Earlier = Set{
 		Volumes: retire(e.Earlier.Volumes, e.Volumes, set.Volumes),
 		Mounts:  retire(e.Earlier.Mounts, e.Mounts, set.Mounts),
+		Env:     retire(e.Earlier.Env, e.Env, set.Env),
 	}
 	e.Set = set
 	return e

@@ -59,6 +59,27 @@ func TestAnAbridgedRecordRollsBackOnlyToItemsThatItKnows(t *testing.T) {
 	}
 }
 
+// goldenEnv is version 1 with variables, and a cluster patch. Every later release must take it as it is.
+const goldenEnv = `{"v":1,"patches":{"ClusterVolumePatch/ca":{"env":[{"container":"main","name":"SSL_CERT_FILE","value":"/ca"}],"rollout":{"started":1000000000,"paced":true,"available":1,"change":"tj0l-pLkUI3N","template":"QdwGsviPc_k9","previous":{}}}}}`
+
+func TestAChangeOfVariablesIsRecordedAndRolledBack(t *testing.T) {
+	own := corev1.Container{Name: "main", Env: []corev1.EnvVar{{Name: "OWN", Value: "x"}}}
+	c := newCluster(NewWithT(t), corev1.PodSpec{Containers: []corev1.Container{own}}, 1)
+	patch := &v1alpha1.VolumePatch{ObjectMeta: metav1.ObjectMeta{Name: "ca!"}}
+	patch.Spec.Env = []v1alpha1.EnvVar{{Name: "OWN", Value: "y"}, {Name: "SSL_CERT_FILE", Value: "/ca"}}
+	step, _ := c.step(patch)
+	c.Expect(step.Start.Event.Note).To(Equal("added variable SSL_CERT_FILE; it keeps its own OWN in container main"))
+	c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(goldenEnv))
+
+	c.deployment.Status.Replicas = 2
+	c.step(patch)
+	c.now = c.now.Add(time.Hour)
+	c.step(patch)
+	step, _ = c.step(patch)
+	c.Expect(step.Reason).To(Equal(v1alpha1.ReasonRolledBack))
+	c.Expect(c.deployment.Spec.Template.Spec.Containers).To(ConsistOf(own))
+}
+
 func TestAHashOfALaterVersionRetriesNothing(t *testing.T) {
 	c := newCluster(NewWithT(t), corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}}, 0)
 	c.deployment.Annotations = map[string]string{v1alpha1.VolumeRecordAnnotation: `{"v":1,"patches":{"big":{"rolledBack":{"spec":"2:abc","cause":""}}}}`}
@@ -84,12 +105,13 @@ func TestEveryFieldOfTheSpecHasItsPlaceInTheHashes(t *testing.T) {
 	var fields []string
 	for _, part := range []reflect.Type{
 		reflect.TypeFor[v1alpha1.VolumePatchSpec](), reflect.TypeFor[v1alpha1.VolumeRollout](), reflect.TypeFor[v1alpha1.Target](), reflect.TypeFor[v1alpha1.Mount](),
+		reflect.TypeFor[v1alpha1.EnvVar](),
 	} {
 		for _, field := range reflect.VisibleFields(part) {
 			fields = append(fields, field.Name)
 		}
 	}
-	NewWithT(t).Expect(strings.Join(fields, " ")).To(Equal("Targets Volumes Mounts DeletionPolicy Rollout Controls Suspend DryRun " +
+	NewWithT(t).Expect(strings.Join(fields, " ")).To(Equal("Targets Volumes Mounts Env DeletionPolicy Rollout Controls Suspend DryRun " +
 		"Pacing MaxConcurrent Timeout MaxRestarts Canary Bake OnDelete OnFailure Kind Name Selector " +
-		"Name MountPath Containers ReadOnly RecursiveReadOnly SubPath SubPathExpr MountPropagation BindMountOptions"))
+		"Name MountPath Containers ReadOnly RecursiveReadOnly SubPath SubPathExpr MountPropagation BindMountOptions Name Value Containers"))
 }

@@ -20,6 +20,9 @@ func (e *evaluation) allowRollback(r *Rollout, m *merger) {
 		return // Its pods fail already, on their config, so their failure would say nothing about the volumes.
 	}
 	r.Template, r.Previous = templateOf(w.OwnersFrame, m.next, m.want), &m.had
+	if m.envChanged {
+		r.Template = templateWithEnvOf(w, m.next, m.want)
+	}
 	if unfinished := e.entry.Rollout; unfinished != nil && unfinished.Previous != nil {
 		r.Previous = unfinished.Previous // What it has now never worked either.
 	}
@@ -42,6 +45,17 @@ func templateOf(frame string, storage *workload.Storage, ours Set) string {
 	return workload.Hash(parts)
 }
 
+// templateWithEnvOf is templateOf for a write that changes variables, and with them the frame.
+func templateWithEnvOf(w *workload.Workload, storage *workload.Storage, ours Set) string {
+	parts := []string{templateOf(w.BareFrame, storage, ours)}
+	for _, c := range storage.Containers {
+		for _, variable := range c.Env {
+			parts = append(parts, c.Name, workload.Hash(variable))
+		}
+	}
+	return workload.Hash(parts)
+}
+
 // rollBack plans the undoing of a rollout that failed, if it was ours alone. It waits for no slot.
 func (e *evaluation) rollBack() bool {
 	w, failed := e.Workload, e.entry.Rollout
@@ -50,10 +64,10 @@ func (e *evaluation) rollBack() bool {
 	}
 	// A restart of Upkeep's own is not another's change. Records of 0.1.0 have the template with that annotation.
 	asWeLeftIt := func(frame string) bool { return failed.Template == templateOf(frame, &w.Storage, e.entry.Set) }
-	if !asWeLeftIt(w.OwnersFrame) && !asWeLeftIt(w.Frame) {
+	if !asWeLeftIt(w.OwnersFrame) && !asWeLeftIt(w.Frame) && failed.Template != templateWithEnvOf(w, &w.Storage, e.entry.Set) {
 		return false
 	}
-	m, problem := merge(&w.Storage, e.record, e.name, *failed.Previous)
+	m, problem := merge(&w.Storage, e.record, e.key, *failed.Previous)
 	if problem != nil {
 		return false
 	}
@@ -75,9 +89,30 @@ func (e *evaluation) rollBack() bool {
 	return true
 }
 
+// backOff takes off what is left of the patch, once its owner keeps reverting it. A mount that has lost its volume would
+// keep the workload from rolling out anything. It waits for no slot.
+func (e *evaluation) backOff(problem *outcome.Outcome) bool {
+	if problem == nil || problem.Reason != v1alpha1.ReasonReverted {
+		return false
+	}
+	m, conflict := merge(&e.Workload.Storage, e.record, e.key, Set{})
+	if conflict != nil || !m.changed {
+		return false
+	}
+	entry := e.entry.holding(Set{})
+	entry.Rollout = nil
+	e.step.Outcome, e.step.Remove = *problem, nil
+	e.step.Write = &rollout.Write{Edit: e.edit(&entry, m), Event: &rollout.Event{
+		Reason: v1alpha1.ReasonUnpatched, Note: "removed " + describe(m.had) + ", since the rest keeps being reverted", Warning: true,
+	}}
+	return true
+}
+
 // rolledBack reports a workload that this very spec has failed on.
 func (e *evaluation) rolledBack() {
-	message := "it was rolled back, since its rollout failed: " + e.entry.RolledBack.Cause + "; change the VolumePatch's spec to try again"
+	message := "it was rolled back, since its rollout failed: " + e.entry.RolledBack.Cause +
+		"; workloads that still wait get nothing, nor do those created later, until you change the patch's spec, " +
+		"or leave this one out by a label that the targets exclude"
 	if e.step.Reason != "" {
 		message += "; the rollback: " + e.step.Message
 	}

@@ -19,7 +19,7 @@ import (
 // recheckClaim is how often a conflict over a claim is looked at, since it may end through another workload.
 const recheckClaim = 30 * time.Second
 
-var errAltered = errors.New("the API server would store other volumes or mounts than the patch states; " +
+var errAltered = errors.New("the API server would store other volumes, mounts or variables than the patch states; " +
 	"look for a field that this cluster has turned off, or a mutating webhook")
 
 // start plans the one write that makes a merge real, or returns what stands in its way.
@@ -39,9 +39,8 @@ func (e *evaluation) start(m *merger) *outcome.Outcome {
 	if e.wanted {
 		start.Intent, start.Changes, start.Values = "add "+describe(m.want), []string{e.revision}, e.values()
 		start.Event = &rollout.Event{Reason: v1alpha1.ReasonPatched, Note: "added " + describe(m.want)}
-		if warning != "" {
-			start.Event.Note, start.Event.Warning = start.Event.Note+"; "+v1alpha1.ReasonAccessModeConflict+": "+warning, true
-		}
+		start.Remarks = e.remarks(m, warning)
+		start.Event.Note, start.Event.Warning = start.Event.Note+start.Remarks, warning != ""
 		start.ExclusiveClaims = e.exclusiveClaims(w, m.want)
 		e.allowRollback(entry.Rollout, m)
 		start.Edit, start.Verify = e.edit(&entry, m), e.verifier(m)
@@ -81,7 +80,7 @@ func (e *evaluation) check(m *merger, forced bool) (warning string, problem *out
 	if resume := rollout.Repairs.NotBefore(e.memo.repairs); e.wanted && e.Now.Before(resume) && !forced {
 		e.step.Recheck(resume)
 		return "", new(rollout.Reverted(w, "the addition of "+describe(m.want),
-			"have that tool ignore them, or move them into its manifest; the next try is at "+resume.UTC().Format(time.RFC3339)))
+			"turn on injection, or move them into its manifest; the next try is at "+resume.UTC().Format(time.RFC3339)))
 	}
 	if problem = e.missingSource(w, m.want, m.next); problem != nil {
 		return "", problem
@@ -101,8 +100,8 @@ func (e *evaluation) check(m *merger, forced bool) (warning string, problem *out
 func (e *evaluation) turn() *outcome.Outcome {
 	w, others := e.Workload, map[string]*rollout.Progress{"its restart for a change of config": reload.RestartOn(e.Workload)}
 	for name, entry := range e.record.Patches {
-		if name != e.name {
-			others["the rollout of VolumePatch/"+name] = entry.Rollout.progress()
+		if name != e.key {
+			others["the rollout of "+nameOf(name)] = entry.Rollout.progress()
 		}
 	}
 	for _, what := range slices.Sorted(maps.Keys(others)) {
@@ -128,7 +127,7 @@ func (e *evaluation) begin() *Rollout {
 
 // verifier accepts a dry run only if the new pods would be admitted, and planning again would find nothing to do.
 func (e *evaluation) verifier(planned *merger) func(rollout.DryRun) error {
-	name := e.name
+	name := e.key
 	return func(result rollout.DryRun) error {
 		record, _ := RecordOf(result.Stored)
 		if m, problem := merge(&result.Stored.Storage, record, name, planned.want); problem != nil || m.changed {
@@ -139,7 +138,7 @@ func (e *evaluation) verifier(planned *merger) func(rollout.DryRun) error {
 	}
 }
 
-// describe names a set's volumes, or failing those its paths, for a message.
+// describe names a set's volumes, paths and variables, for a message.
 func describe(set Set) string {
 	var names []string
 	for _, volume := range set.Volumes {
@@ -147,6 +146,11 @@ func describe(set Set) string {
 	}
 	for _, mount := range set.Mounts {
 		if name := "mount " + mount.MountPath; !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	for _, variable := range set.Env {
+		if name := "variable " + variable.Name; !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}

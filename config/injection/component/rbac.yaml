@@ -1,0 +1,41 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: upkeep-injection
+rules:
+# Only ever as a dry run, which checks a patch before it is injected. A PodTemplate runs nothing.
+- apiGroups: [""]
+  resources: [podtemplates]
+  verbs: [create]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [upkeep-injection]
+  verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: upkeep-injection
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: upkeep-injection}
+subjects:
+- {kind: ServiceAccount, name: upkeep-manager, namespace: upkeep-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: upkeep-injection
+  namespace: upkeep-system
+rules:
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [upkeep-injection]
+  verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: upkeep-injection
+  namespace: upkeep-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upkeep-injection}
+subjects:
+- {kind: ServiceAccount, name: upkeep-manager, namespace: upkeep-system}

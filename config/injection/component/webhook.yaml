@@ -1,0 +1,53 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: upkeep-injection
+  labels: {app.kubernetes.io/name: upkeep}
+webhooks:
+- name: inject.upkeep.dev
+  admissionReviewVersions: [v1]
+  # The manager adds caBundle.
+  clientConfig:
+    service: {namespace: upkeep-system, name: upkeep-injection, path: /inject, port: 443}
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  sideEffects: None
+  # For the sidecars that a later webhook adds.
+  reinvocationPolicy: IfNeeded
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, upkeep-system]}
+  # Add each kind that the manager is given with --workload-kind. It lets the others pass.
+  rules:
+  - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets, deployments, replicasets, statefulsets], operations: [CREATE, UPDATE], scope: Namespaced}
+  - {apiGroups: [batch], apiVersions: [v1], resources: [cronjobs], operations: [CREATE, UPDATE], scope: Namespaced}
+  - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts], operations: [CREATE, UPDATE], scope: Namespaced}
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE], scope: Namespaced}
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+  # Most writes end here, in the API server.
+  matchConditions:
+  - name: not-made-from-a-template
+    expression: >-
+      !(request.resource.resource in ['pods', 'jobs', 'replicasets']) ||
+      !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+  - name: new-or-has-volumes-to-keep
+    expression: >-
+      oldObject == null ||
+      oldObject.metadata.?annotations[?'upkeep.dev/volume-record'].hasValue() && request.options.?fieldManager.orValue('') != 'upkeep'
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: upkeep-injection
+  namespace: upkeep-system
+spec:
+  selector: {app.kubernetes.io/name: upkeep, app.kubernetes.io/instance: upkeep}
+  ports:
+  - {name: https, port: 443, targetPort: injection}
+---
+# The manager fills in the certificate, and renews it.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: upkeep-injection
+  namespace: upkeep-system
