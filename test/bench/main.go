@@ -1,5 +1,5 @@
 // Command bench measures Upkeep, and any other reloading controller, from outside on a throwaway control plane.
-// It prints Markdown tables. It reads /proc, so it needs Linux.
+// It prints Markdown tables, and fails if Upkeep misses a target. It reads /proc, so it needs Linux.
 package main
 
 import (
@@ -23,7 +23,7 @@ type options struct {
 
 var suites = map[string]func(context.Context, options) error{
 	"reload": benchReload, "rollout": benchRollout, "prune": benchPrune, "volume": benchVolume,
-	"sets": benchSets, "history": benchHistory, "adopt": benchAdopt,
+	"sets": benchSets, "history": benchHistory, "adopt": benchAdopt, "injection": benchInjection,
 }
 
 func main() {
@@ -37,7 +37,7 @@ func main() {
 		}
 		return nil
 	})
-	names := flag.String("suites", "reload,rollout,prune,volume,sets,history,adopt", "what to measure")
+	names := flag.String("suites", "reload,rollout,prune,volume,sets,history,adopt,injection", "what to measure")
 	limit := flag.Duration("timeout", 30*time.Minute, "when to give up")
 	flag.Parse()
 
@@ -60,12 +60,15 @@ func run(o options, names []string, limit time.Duration) error {
 	defer stop()
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, errors.New("out of time; see -timeout"))
 	defer cancel()
+	var misses error
 	for _, name := range names {
-		if err := suites[name](ctx, o); err != nil {
+		if err := suites[name](ctx, o); errors.Is(err, errMissed) {
+			misses = errors.Join(misses, err)
+		} else if err != nil {
 			return fmt.Errorf("%s: %w", name, errors.Join(err, context.Cause(ctx)))
 		}
 	}
-	return nil
+	return misses
 }
 
 func progress(format string, args ...any) {

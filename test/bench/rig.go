@@ -31,6 +31,18 @@ type rig struct {
 	watcher *watcher
 	// edits makes every written value a new one.
 	edits int
+	// misses are the targets that were not met.
+	misses []error
+}
+
+// errMissed marks a run that was complete, but missed a target.
+var errMissed = errors.New("missed a target")
+
+// atMost judges a figure against its target.
+func (r *rig) atMost(what string, figure, limit float64) {
+	if figure > limit {
+		r.misses = append(r.misses, fmt.Errorf("%w: %s is %.1f, and should be at most %.1f", errMissed, what, figure, limit))
+	}
 }
 
 func withRig(ctx context.Context, options cluster.Options, use func(*rig) error) (err error) {
@@ -51,7 +63,10 @@ func withRig(ctx context.Context, options cluster.Options, use func(*rig) error)
 	if r.watcher, err = watchDeployments(ctx, r.user.Config); err != nil {
 		return err
 	}
-	return use(r)
+	if err := use(r); err != nil {
+		return err
+	}
+	return errors.Join(r.misses...)
 }
 
 // concurrently calls do for 0 to n-1.

@@ -35,8 +35,8 @@ const crashingApp = mortalApp + `---
 {apiVersion: upkeep.dev/v1alpha1, kind: ReloadPolicy, metadata: {name: %[1]s}, spec: {targets: [{name: %[1]s}]}}
 `
 
-func stallOnCrashes(ctx context.Context) {
-	in := scratchNamespace(ctx, "upkeep-e2e-crashes")
+func stallOnCrashes(_ context.Context, namespace string) {
+	in := "--namespace=" + namespace
 	pipe(fmt.Sprintf(crashingApp, "at-once", "at-once")+fmt.Sprintf(crashingApp, "later", "later"), "apply", in, "-f-")
 	kubectl("rollout", "status", "deployments", in, waiting)
 	kubectl("wait", "--for=condition=Ready", "reloadpolicies", "--all", in, waiting)

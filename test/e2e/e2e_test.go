@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"golang.org/x/sync/errgroup"
 
 	"upkeep.dev/upkeep/test/internal/scenario"
 )
@@ -52,18 +54,30 @@ func specs(installer installer) {
 		}
 	})
 
-	for i, s := range scenarios {
-		It("plays "+s.Dir, func(ctx context.Context) {
-			stage := scenario.Stage{User: admin, Namespace: namespaces[i+1], Inspector: byExec{}, Out: GinkgoWriter}
-			Expect(s.Play(ctx, stage)).To(Succeed())
-		})
-	}
+	It("plays the scenarios", func(ctx context.Context) {
+		var all errgroup.Group
+		for i, s := range scenarios {
+			all.Go(func() error {
+				var story bytes.Buffer
+				if err := s.Play(ctx, scenario.Stage{User: admin, Namespace: namespaces[i+1], Inspector: byExec{}, Out: &story}); err != nil {
+					return fmt.Errorf("%s: %w\n%s", s.Dir, err, &story)
+				}
+				return nil
+			})
+		}
+		Expect(all.Wait()).To(Succeed())
+	})
 
 	// What a kubelet does with a crash or a file is the same however Upkeep was installed.
-	if installer.name == installers[0].name {
-		It("stalls on a config that crashes pods at once, and on one that does after ten seconds", stallOnCrashes)
-		It("takes a config that crashes pods after twenty seconds back from one of six workloads", rollBackALateCrash)
-		It("gives three running pods a new file, and stops a broken one at the first", reloadInPlace)
+	switch installer.name {
+	case "kustomize":
+		It("stalls on crashes, takes a config that crashes pods late back, and reloads in place", func(ctx context.Context) {
+			together(ctx, map[string]func(context.Context, string){
+				"crashes": stallOnCrashes, "rollback": rollBackALateCrash, "in-place": reloadInPlace,
+			})
+		})
+	case "helm":
+		It("gives a CA bundle to every pod of three namespaces, and takes it off again", trustEverywhere)
 	}
 
 	It("holds a policy's author to their own rights", func(ctx context.Context) {
@@ -89,7 +103,7 @@ func specs(installer installer) {
 		By("replacing every replica first, so that the uninstall meets a change of leader")
 		kubectl("delete", "pods", "--namespace", system, ours, "--wait=false")
 		uninstall()
-		Expect(kubectl("get", "crd,clusterroles,validatingadmissionpolicies", "-o=name")).NotTo(ContainSubstring("upkeep"))
+		Expect(kubectl("get", "crd,clusterroles,validatingadmissionpolicies,mutatingwebhookconfigurations", "-o=name")).NotTo(ContainSubstring("upkeep"))
 		Expect(inventory(namespaces)).To(Equal(before))
 	})
 }

@@ -49,9 +49,8 @@ spec:
 {apiVersion: upkeep.dev/v1alpha1, kind: ReloadPolicy, metadata: {name: %[1]s}, spec: {targets: [{name: %[1]s}], strategy: InPlace, reload: {%[2]s}}}
 `
 
-func reloadInPlace(ctx context.Context) {
-	const namespace = "upkeep-e2e-in-place"
-	in := scratchNamespace(ctx, namespace)
+func reloadInPlace(_ context.Context, namespace string) {
+	in := "--namespace=" + namespace
 	pipe(fmt.Sprintf(reloadingApp, "rotated", "http: {port: http, path: /cgi-bin/reload}")+
 		fmt.Sprintf(reloadingApp, "broken", "exec: {command: [/tmp/cgi-bin/reload]}"), "apply", in, "-f-")
 	kubectl("rollout", "status", "deployments", in, waiting)
@@ -59,7 +58,7 @@ func reloadInPlace(ctx context.Context) {
 
 	rights := cluster.Path("config/in-place/rbac.yaml")
 	kubectl("apply", "-f", rights)
-	DeferCleanup(func() { kubectl("delete", "-f", rights) })
+	defer kubectl("delete", "-f", rights)
 	kubectl("wait", "--for=condition=Ready", "reloadpolicies", "--all", in, waiting)
 	before := kubectl("get", "pods", in, "-o=jsonpath={.items[*].status.containerStatuses[*].containerID}")
 	// A request that fails, fails the spec.

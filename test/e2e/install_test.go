@@ -60,7 +60,7 @@ func namespacedOverlay(namespaces []string) string {
 func installChart([]string) func() {
 	colon := strings.LastIndex(*image, ":")
 	kubectl("apply", "-f", cluster.Path("config/manager/namespace.yaml"))
-	helm("install", "upkeep", cluster.Path("config/chart"), "--namespace", system,
+	helm("install", "upkeep", cluster.Path("config/chart"), "--namespace", system, "--set=injection.enabled=true",
 		"--set-string", "image.repository="+(*image)[:colon], "--set-string", "image.tag="+(*image)[colon+1:])
 	return func() {
 		deleteCRDs()
@@ -71,6 +71,6 @@ func installChart([]string) func() {
 }
 
 func deleteCRDs() {
-	kubectl("delete", "crd", "volumepatches.upkeep.dev", waiting)
+	kubectl("delete", "crd", "volumepatches.upkeep.dev", "clustervolumepatches.upkeep.dev", waiting)
 	kubectl("delete", "crd", ours, waiting)
 }

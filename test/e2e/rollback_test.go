@@ -15,8 +15,8 @@ import (
 const safePolicy = `{apiVersion: upkeep.dev/v1alpha1, kind: ReloadPolicy, metadata: {name: safe},
   spec: {targets: [{selector: {}}], rollout: {canary: 1, bake: 30s, onFailure: Rollback}}}`
 
-func rollBackALateCrash(ctx context.Context) {
-	in := scratchNamespace(ctx, "upkeep-e2e-rollback")
+func rollBackALateCrash(ctx context.Context, namespace string) {
+	in := "--namespace=" + namespace
 	kubectl("create", "configmap", "shared", in, "--from-literal=LIFE=infinity")
 	for name := range strings.FieldsSeq("a b c d e f") {
 		pipe(fmt.Sprintf(mortalApp, name, "shared"), "apply", in, "-f-")

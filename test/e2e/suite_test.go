@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -59,16 +60,21 @@ func helm(args ...string) {
 	Expect(admin.Helm(context.Background(), args...)).Error().NotTo(HaveOccurred())
 }
 
-// scratchNamespace makes a namespace for one spec, and returns the flag that names it.
-func scratchNamespace(ctx context.Context, name string) (in string) {
+// together runs parts of a spec at once, each in a namespace of its own. They mostly wait for the kubelet.
+func together(ctx context.Context, parts map[string]func(ctx context.Context, namespace string)) {
 	GinkgoHelper()
-	in = "--namespace=" + name
-	Expect(admin.CreateNamespace(ctx, name)).To(Succeed())
-	DeferCleanup(func() {
-		kubectl("delete", "reloadpolicies,deployments,pods", "--all", in, waiting)
-		kubectl("delete", "namespace", name, "--wait=false")
-	})
-	return in
+	var all sync.WaitGroup
+	for name, part := range parts {
+		namespace := "upkeep-e2e-" + name
+		Expect(admin.CreateNamespace(ctx, namespace)).To(Succeed())
+		all.Go(func() {
+			defer GinkgoRecover()
+			defer kubectl("delete", "namespace", namespace, "--wait=false")
+			defer kubectl("delete", "reloadpolicies,deployments,pods", "--all", "--namespace", namespace, waiting)
+			part(ctx, namespace)
+		})
+	}
+	all.Wait()
 }
 
 // stalled returns the message of a ReloadPolicy that is Stalled, or else "".

@@ -68,6 +68,7 @@ var _ = Describe("The manifests", func() {
 		Entry("by default", []string{"config/default"}),
 		Entry("for one namespace", []string{"config/namespaced"}, "--set=namespaces={default}"),
 		Entry("in Reloader's place", []string{"config/reloader-compat"}, "--set=reloaderCompat=true"),
+		Entry("with injection", []string{"config/injection"}, "--set=injection.enabled=true"),
 		Entry("with monitoring", []string{"config/default", "config/prometheus"},
 			"--set=metrics.serviceMonitor.enabled=true,metrics.alerts.enabled=true"),
 	)
@@ -90,6 +91,13 @@ var _ = Describe("The manifests", func() {
 		for _, manifests := range []string{kustomize("config/in-place"), chart("--set=rbac.inPlace=true"), chart("--set=rbac.inPlace=true,namespaces={a}")} {
 			Expect(manifests).To(And(ContainSubstring("- pods/exec"), ContainSubstring("- pods/proxy")))
 		}
+	})
+
+	It("hold a webhook only where that is asked for", func() {
+		Expect(kustomize("config/default") + chart()).NotTo(MatchRegexp("kind: MutatingWebhookConfiguration|--injection"))
+		Expect(chart("--set=injection.enabled=true", `--set=workloadKinds.clonesets\.apps\.kruise\.io=spec.template`)).
+			To(MatchRegexp(`(?s)kind: MutatingWebhookConfiguration.*- clonesets`))
+		Expect(tryChart("--set=injection.enabled=true,namespaces={a}")).Error().To(MatchError(ContainSubstring("whole cluster")))
 	})
 
 	It("aggregate prune rights by the label that a refused PruneSet recommends", func() {

@@ -119,6 +119,22 @@ var _ = Describe("The workload's owner", func() {
 		Expect(a.PodSpec("web").Containers[0].VolumeMounts).To(ConsistOf(HaveField("MountPath", "/theirs")))
 	})
 
+	It("is warned that a patch owns a Rollout's whole list, and is left no mount without its volume when Upkeep backs off", func() {
+		web := owning("web")
+		web.Kind = "Rollout"
+		a := running()
+		a.Apply(web.String(), "--server-side")
+		a.declare("targets: [{kind: rollouts.argoproj.io, name: web}]", scratch)
+		Eventually(harness.Notes).WithArguments(a.patch).Should(ContainElement(ContainSubstring("the patch owns the whole list")))
+		template := func() string { return a.MustKubectl("get", "rollout/web", "-o=jsonpath={.spec.template}") }
+		for range 5 {
+			Eventually(template).Should(ContainSubstring(`{"emptyDir":{},"name":"scratch"}`))
+			a.MustKubectl("patch", "rollout/web", "--type=merge", "-p", `{"spec":{"template":{"spec":{"volumes":[{"name":"own","emptyDir":{}}]}}}}`)
+		}
+		a.await("Stalled", "Reverted")
+		Eventually(template).ShouldNot(ContainSubstring("scratch"))
+	})
+
 	It("is not fought when it keeps taking the volumes off", func() {
 		web := workload{Name: "web", Spec: "replicas: 0"}
 		a := patched(kubectl(), web, scratch)

@@ -1,0 +1,140 @@
+package volume_test
+
+import (
+	"context"
+	"slices"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/test/internal/cluster"
+	"upkeep.dev/upkeep/test/internal/harness"
+)
+
+const alsoJobs = "targets: [{selector: {}}, {kind: Job, selector: {}}, {kind: Pod, selector: {}}, {kind: rollouts.argoproj.io, selector: {}}]"
+
+var _ = Describe("Injection", Ordered, ContinueOnFailure, func() {
+	var webhook *cluster.Webhook
+	job := workload{Kind: "Job", Name: "job", Spec: "suspend: true", Pod: "restartPolicy: Never"}.String()
+	// tried returns what a create would store, and the warnings.
+	tried := func(a app, manifest string) string {
+		GinkgoHelper()
+		output, err := a.Pipe("---\n"+manifest, "create", "--dry-run=server", "--validate=false", "-o=yaml", "-f-")
+		Expect(err).NotTo(HaveOccurred())
+		return output
+	}
+
+	BeforeAll(func(ctx context.Context) {
+		var err error
+		webhook, err = harness.Cluster.InstallWebhook(ctx)
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(webhook.Remove)
+		harness.RestartManager(webhook.ManagerArgs...)
+	})
+	BeforeEach(func(ctx context.Context) { Expect(webhook.Await(ctx)).To(Succeed()) })
+
+	It("rolls a new workload once, through a replace too, and then a ReloadPolicy rotates the bundle once", func() {
+		a, web := running(), workload{Name: "web", Pod: withInit}
+		patch := declareAcross([]app{a}, alsoJobs, trusting)
+		harness.AwaitReady(patch)
+		a.Run(harness.Policy("ReloadPolicy", "rotate", everything, "debounce: 0s"), web)
+		Expect(a.Pipe("---\n"+web.String(), "replace", "-f-")).Error().NotTo(HaveOccurred())
+		harness.AwaitOutcome(patch, a.SettledRollouts, BeEmpty())
+		Expect(harness.Reasons(patch)).To(Equal(reasons{"web": "Applied", "": "Injecting"}))
+		Expect(a.Env("app=web", "SSL_CERT_FILE")).To(ConsistOf(certFile.Value))
+
+		rotate := &v1alpha1.ReloadPolicy{ObjectMeta: a.Meta("rotate")}
+		harness.AwaitOutcome(rotate, func() map[string]string { return a.Deployment("web").Annotations }, HaveKey(v1alpha1.ReloadRecordAnnotation))
+		a.Apply(harness.ConfigMap("ca", "ca.crt: rotated"))
+		harness.AwaitOutcome(rotate, a.SettledRollouts, Equal(rollouts{"web": 1}))
+		Expect(a.File("app=web", "/etc/ca/ca.crt")).To(ConsistOf("rotated"))
+
+		a.MustKubectl("delete", "clustervolumepatch/patch", "--timeout=2m")
+		Expect(a.volumes("web")).To(BeEmpty(), "the manager's own removal was put back")
+	})
+
+	It("serves Jobs and bare Pods where a target names them, but none that has a controller, and writes nothing", func() {
+		a := running()
+		a.declare(trusting)
+		a.rest()
+		Expect(tried(a, job)).NotTo(ContainSubstring("SSL_CERT_FILE"))
+		a.declare(alsoJobs, trusting)
+		a.rest()
+		pod := func(meta string) string {
+			return "{apiVersion: v1, kind: Pod, metadata: {generateName: p-" + meta + "}, spec: {containers: [{name: main, image: app}]}}"
+		}
+		requests := harness.RecordRequests()
+		Expect(tried(a, job)).To(ContainSubstring("name: SSL_CERT_FILE"))
+		Expect(tried(a, pod(""))).To(ContainSubstring("name: SSL_CERT_FILE"))
+		Expect(tried(a, pod(", ownerReferences: [{apiVersion: v1, kind: X, name: x, uid: x, controller: true}]"))).NotTo(ContainSubstring("SSL_CERT_FILE"))
+		Expect(slices.DeleteFunc(requests(), func(r cluster.Request) bool { return !r.IsWrite() })).To(BeEmpty())
+		Expect(a.MustKubectl("get", "podtemplates", "-o=name")).To(BeEmpty())
+	})
+
+	It("puts back what a forced apply takes off a Rollout, with no new generation", func() {
+		a, rollout := running(), owning("web")
+		rollout.Kind = "Rollout"
+		a.Apply(rollout.String(), "--server-side")
+		a.declare(alsoJobs, trusting)
+		get := func() string {
+			return a.MustKubectl("get", "rollout/web", "-o=jsonpath={.metadata.generation} {.spec}")
+		}
+		Eventually(get).Should(ContainSubstring("SSL_CERT_FILE"))
+		before := get()
+		for range 6 {
+			a.Apply(rollout.String(), "--server-side", "--force-conflicts")
+		}
+		Expect(get()).To(Equal(before))
+	})
+
+	DescribeTable("lets the write through with a warning and nothing added", func(spec, warning string) {
+		a := running()
+		a.MustKubectl("label", "namespace", a.Name, "pod-security.kubernetes.io/enforce=baseline")
+		a.declare(alsoJobs, spec)
+		a.await("Ready", "")
+		Expect(tried(a, job)).To(And(
+			MatchRegexp("Warning: VolumePatch/patch adds nothing now: .*"+warning), Not(ContainSubstring(v1alpha1.VolumeRecordAnnotation))))
+	},
+		Entry("for a suspended patch", scratch+", suspend: true", "suspended"),
+		Entry("for a missing source", "volumes: [{name: v, secret: {secretName: absent}}]", "Secret/absent does not exist"),
+		Entry("for a volume that the API server would refuse", "volumes: [{name: v, nfs: {server: s, path: relative}}]", "must be an absolute path"),
+		Entry("for one that Pod Security forbids", "volumes: [{name: v, hostPath: {path: /}}]", "PodSecurity"),
+	)
+
+	It("sees neither kube-system nor the manager's namespace", func() {
+		a := running()
+		a.Apply(harness.Policy("ClusterVolumePatch", "all", "namespaceSelector: {}, targets: [{kind: Job, selector: {}}]", scratch))
+		DeferCleanup(func() { a.MustKubectl("delete", "clustervolumepatch/all") })
+		harness.AwaitReady(&v1alpha1.ClusterVolumePatch{ObjectMeta: metav1.ObjectMeta{Name: "all"}})
+		Expect(tried(a, job)).To(ContainSubstring("/scratch"))
+		for _, a.Name = range []string{metav1.NamespaceSystem, cluster.SystemNamespace} {
+			Expect(tried(a, job)).NotTo(ContainSubstring("/scratch"))
+		}
+	})
+
+	It("makes itself a new certificate, and serves that", func(ctx context.Context) {
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.SystemNamespace, Name: "upkeep-injection"}}
+		caBundle := func() (string, error) {
+			return harness.Cluster.Kubectl(ctx, "", "get", "mutatingwebhookconfiguration/upkeep-injection", "-o=jsonpath={..caBundle}")
+		}
+		before, err := caBundle()
+		Expect(err).NotTo(HaveOccurred())
+		harness.Update(secret, func() { secret.Data["ca.crt"] = []byte("no longer valid") })
+		Eventually(caBundle).ShouldNot(Equal(before))
+		Expect(webhook.Await(ctx)).To(Succeed())
+	})
+
+	It("fails open while the manager is stopped, which then puts things right", func() {
+		a := running()
+		a.declare(bundle)
+		a.rest()
+		Expect(harness.Manager.Stop()).To(Succeed())
+		a.Run("", workload{Name: "web"})
+		Expect(a.volumes("web")).To(BeEmpty())
+		Expect(harness.Manager.Start()).To(Succeed())
+		a.expect(Equal(rollouts{"web": 1}))
+	})
+})
