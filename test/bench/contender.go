@@ -35,6 +35,19 @@ func (r *rig) startUpkeep(ctx context.Context) (*contender, error) {
 	return c, r.awaitQuiet(ctx, c)
 }
 
+// contenders returns Upkeep, and then the peers.
+func (r *rig) contenders(ctx context.Context, peers []string) ([]*contender, error) {
+	ours, err := r.newUpkeep(ctx)
+	all := []*contender{ours}
+	for _, command := range peers {
+		all = append(all, r.newPeer(command))
+	}
+	if len(peers) == 0 {
+		progress("there is no PEER, so the targets that compare with Reloader are not judged")
+	}
+	return all, err
+}
+
 func (r *rig) newPeer(command string) *contender {
 	process := r.NewProcess("sh", "-c", "exec "+command)
 	process.Env = []string{"KUBECONFIG=" + r.Kubeconfig}

@@ -17,18 +17,20 @@ import (
 )
 
 type options struct {
-	workloads, secretKiB, pruned int
-	peers                        []string
+	workloads, fleet, unrelated, secretKiB, pruned int
+	peers                                          []string
 }
 
 var suites = map[string]func(context.Context, options) error{
 	"reload": benchReload, "rollout": benchRollout, "prune": benchPrune, "volume": benchVolume,
-	"sets": benchSets, "history": benchHistory, "adopt": benchAdopt, "injection": benchInjection,
+	"sets": benchSets, "history": benchHistory, "adopt": benchAdopt, "injection": benchInjection, "scale": benchScale,
 }
 
 func main() {
 	var o options
 	flag.IntVar(&o.workloads, "n", 1000, "the number of Deployments")
+	flag.IntVar(&o.fleet, "fleet", 5000, "the number of Deployments in the suite scale, which have ReplicaSets and pods")
+	flag.IntVar(&o.unrelated, "unrelated", 10000, "the number of unrelated Secrets in that suite")
 	flag.IntVar(&o.secretKiB, "secret-kib", 50, "the size of each unrelated Secret")
 	flag.IntVar(&o.pruned, "pruned", 2000, "the number of objects to prune")
 	flag.Func("peer", "the `command` of another controller, which is given KUBECONFIG; may be repeated", func(command string) error {
@@ -37,8 +39,8 @@ func main() {
 		}
 		return nil
 	})
-	names := flag.String("suites", "reload,rollout,prune,volume,sets,history,adopt,injection", "what to measure")
-	limit := flag.Duration("timeout", 30*time.Minute, "when to give up")
+	names := flag.String("suites", "reload,rollout,prune,volume,sets,history,adopt,injection,scale", "what to measure")
+	limit := flag.Duration("timeout", time.Hour, "when to give up")
 	flag.Parse()
 
 	if err := run(o, strings.Split(*names, ","), *limit); err != nil {
@@ -48,8 +50,8 @@ func main() {
 }
 
 func run(o options, names []string, limit time.Duration) error {
-	if o.workloads < minWorkloads || o.secretKiB < 1 || o.secretKiB > 1000 || o.pruned < 1 {
-		return fmt.Errorf("-n must be at least %d, -secret-kib from 1 to 1000, and -pruned at least 1", minWorkloads)
+	if min(o.workloads, o.fleet) < minWorkloads || o.secretKiB < 1 || o.secretKiB > 1000 || o.pruned < 1 {
+		return fmt.Errorf("-n and -fleet must be at least %d, -secret-kib from 1 to 1000, and -pruned at least 1", minWorkloads)
 	}
 	for _, name := range names {
 		if suites[name] == nil {

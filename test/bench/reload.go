@@ -20,6 +20,9 @@ const (
 	unrelatedChanges          = 300
 	// apart is the pause before and after a direct patch. Together they keep two changes from sharing a status write.
 	apart = 300 * time.Millisecond
+
+	reactionRow, directRow = "Change to patch, median, ms", "A direct patch, median, ms"
+	cpuRow, memoryRow      = "CPU per change, ms", "Peak memory, MiB"
 )
 
 func reloadPolicy() *v1alpha1.ClusterReloadPolicy {
@@ -42,20 +45,19 @@ func benchReload(ctx context.Context, o options) error {
 		if err := r.client.Create(ctx, reloadPolicy()); err != nil {
 			return err
 		}
-		ours, err := r.newUpkeep(ctx)
+		contenders, err := r.contenders(ctx, o.peers)
 		if err != nil {
 			return err
-		}
-		contenders := []*contender{ours}
-		for _, command := range o.peers {
-			contenders = append(contenders, r.newPeer(command))
 		}
 		results := newTable("N = %d, unrelated Secrets of %d KiB", o.workloads, o.secretKiB)
 		defer results.print()
 		for _, c := range contenders {
-			if err := (&trial{rig: r, contender: c, results: results}).run(ctx, o.workloads); err != nil {
+			if err := (&trial{rig: r, contender: c, results: results, at: meta}).run(ctx, o.workloads); err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
+		}
+		for _, peer := range contenders[1:min(2, len(contenders))] {
+			r.atMost(cpuRow, results.figure(upkeep, cpuRow), results.figure(peer.name, cpuRow))
 		}
 		return nil
 	})
@@ -66,6 +68,8 @@ type trial struct {
 	*rig
 	contender *contender
 	results   *table
+	// at names the i-th object of a series in the load.
+	at func(series string, i int) metav1.ObjectMeta
 }
 
 func (t *trial) note(row, format string, args ...any) {
@@ -120,18 +124,18 @@ func (t *trial) oneByOne(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.note("Change to patch, median, ms", "%.1f", milliseconds(percentile(reactions, 50)))
+	t.note(reactionRow, "%.1f", milliseconds(percentile(reactions, 50)))
 	t.note("Change to patch, 90th percentile, ms", "%.1f", milliseconds(percentile(reactions, 90)))
-	t.note("A direct patch, median, ms", "%.1f", milliseconds(percentile(patches, 50)))
+	t.note(directRow, "%.1f", milliseconds(percentile(patches, 50)))
 	t.note("Requests per change", "%.1f", float64(spent.requests)/singles)
-	t.note("CPU per change, ms", "%.1f", milliseconds(spent.cpu)/singles)
+	t.note(cpuRow, "%.1f", milliseconds(spent.cpu)/singles)
 	return nil
 }
 
 // react times from the reply to a ConfigMap's write until its Deployment is seen to change.
 func (t *trial) react(ctx context.Context, i int) (time.Duration, error) {
 	t.watcher.reset()
-	if err := t.change(ctx, configMap(meta("app", i))); err != nil {
+	if err := t.change(ctx, configMap(t.at("app", i))); err != nil {
 		return 0, err
 	}
 	written := time.Now()
@@ -204,6 +208,6 @@ func (t *trial) outage(ctx context.Context) error {
 	caught, _ := t.watcher.among(names("app", singles+burst, whileDown))
 	t.note(fmt.Sprint("Missed of ", whileDown, " changes made while down"), "%d", whileDown-caught)
 	t.note("Other restarts on coming back", "%d", t.watcher.count()-caught)
-	t.note("Peak memory, MiB", "%.1f", max(first, second))
+	t.note(memoryRow, "%.1f", max(first, second))
 	return nil
 }

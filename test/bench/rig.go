@@ -20,7 +20,7 @@ const (
 	// parallel is how many requests the benchmark itself has in flight.
 	parallel = 16
 	// patience bounds each wait for a controller.
-	patience = 3 * time.Minute
+	patience = 10 * time.Minute
 )
 
 // rig is a control plane whose audit log holds the contenders' requests and none of the benchmark's.
@@ -110,7 +110,7 @@ func (r *rig) requests() (int, error) {
 
 // awaitQuiet returns once a contender has made no request, and used next to no CPU, for two seconds.
 func (r *rig) awaitQuiet(ctx context.Context, c *contender) error {
-	const idleCPU = 40 * time.Millisecond
+	const idleCPU = 100 * time.Millisecond
 	requests, cpu := -1, time.Duration(0)
 	return poll(ctx, 2*time.Second, c.name+" to go quiet", func(context.Context) (bool, error) {
 		if !c.Running() {

@@ -3,8 +3,11 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 )
 
 // table has a row for each measure and a column for each contender, both in order of first mention.
@@ -28,6 +31,13 @@ func (t *table) set(column, row, format string, args ...any) {
 	cell := fmt.Sprintf(format, args...)
 	t.cells[[2]string{column, row}] = cell
 	progress("%s: %s: %s", column, row, cell)
+}
+
+// figure returns a cell that holds a number.
+func (t *table) figure(column, row string) float64 {
+	figure, err := strconv.ParseFloat(t.cells[[2]string{column, row}], 64)
+	utilruntime.Must(err)
+	return figure
 }
 
 func (t *table) print() {

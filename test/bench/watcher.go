@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,6 +22,8 @@ type watcher struct {
 	mu sync.Mutex
 	// restarted has the first change of each Deployment since reset, by name.
 	restarted map[string]time.Time
+	// unobserved has the Deployments whose status is behind their generation.
+	unobserved map[string]*appsv1.Deployment
 }
 
 func watchDeployments(ctx context.Context, config *rest.Config) (*watcher, error) {
@@ -29,7 +33,7 @@ func watchDeployments(ctx context.Context, config *rest.Config) (*watcher, error
 	if err != nil {
 		return nil, err
 	}
-	w := &watcher{restarted: map[string]time.Time{}}
+	w := &watcher{restarted: map[string]time.Time{}, unobserved: map[string]*appsv1.Deployment{}}
 	informer := informers.NewSharedInformerFactory(clientset, 0).Apps().V1().Deployments().Informer()
 	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: w.updated}); err != nil {
 		return nil, err
@@ -47,6 +51,16 @@ func (w *watcher) updated(before, after any) {
 	if _, known := w.restarted[is.Name]; !known && !reflect.DeepEqual(was.Spec.Template, is.Spec.Template) {
 		w.restarted[is.Name] = now
 	}
+	if is.Generation != was.Generation {
+		w.unobserved[is.Name] = is
+	}
+}
+
+func (w *watcher) takeUnobserved() []*appsv1.Deployment {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	defer clear(w.unobserved)
+	return slices.Collect(maps.Values(w.unobserved))
 }
 
 func (w *watcher) reset() {

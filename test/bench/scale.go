@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/test/internal/cluster"
+)
+
+const (
+	idleTime = 30 * time.Second
+
+	readyRow = "From a restart until it acts, s"
+	idleRow  = "Requests in 30 s with nothing due"
+)
+
+// benchScale puts each contender in turn beside the same fleet, and judges Upkeep by the first peer.
+func benchScale(ctx context.Context, o options) error {
+	return withRig(ctx, cluster.Options{APIOnly: true}, func(r *rig) error {
+		f := &fleet{rig: r, apps: o.fleet}
+		progress("loading %d apps, with their ReplicaSets and pods", o.fleet)
+		if err := errors.Join(f.load(ctx), r.loadUnrelated(ctx, o.unrelated, o.secretKiB)); err != nil {
+			return err
+		}
+		contenders, err := r.contenders(ctx, o.peers)
+		if err != nil {
+			return err
+		}
+		results := newTable("%d Deployments in %d namespaces, %d unrelated Secrets of %d KiB", f.apps, f.tenants(), o.unrelated, o.secretKiB)
+		defer results.print()
+
+		group, running := errgroup.WithContext(ctx)
+		running, stop := context.WithCancel(running)
+		group.Go(func() error { return f.live(running) })
+		group.Go(func() error {
+			defer stop()
+			for _, c := range contenders {
+				if err := (&trial{rig: r, contender: c, results: results, at: f.meta}).runAtScale(running); err != nil {
+					return fmt.Errorf("%s: %w", c.name, err)
+				}
+			}
+			return nil
+		})
+		if err := group.Wait(); err != nil {
+			return err
+		}
+		r.atMost(idleRow, results.figure(upkeep, idleRow), 0)
+		r.atMost(reactionRow, results.figure(upkeep, reactionRow), 1.5*results.figure(upkeep, directRow))
+		for _, peer := range contenders[1:min(2, len(contenders))] {
+			r.atMost(memoryRow, results.figure(upkeep, memoryRow), results.figure(peer.name, memoryRow)/6)
+			r.atMost(readyRow, results.figure(upkeep, readyRow), results.figure(peer.name, readyRow))
+		}
+		return nil
+	})
+}
+
+func (t *trial) runAtScale(ctx context.Context) error {
+	defer t.contender.Kill()
+	for _, step := range []func(context.Context) error{t.start, t.expectNoneStalled, t.idle, t.oneByOne, t.comeBack} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// expectNoneStalled shows that the figures are of policies that do their work.
+func (t *trial) expectNoneStalled(ctx context.Context) error {
+	var reloads v1alpha1.ReloadPolicyList
+	var patches v1alpha1.VolumePatchList
+	err := errors.Join(t.client.List(ctx, &reloads), t.client.List(ctx, &patches))
+	check := func(name string, status v1alpha1.TargetsStatus) {
+		if counts := status.Counts; err == nil && (counts.Total == 0 || counts.Ready != counts.Total) {
+			err = fmt.Errorf("%s is not Ready: %v", name, status.Conditions)
+		}
+	}
+	for _, p := range reloads.Items {
+		check("ReloadPolicy/"+p.Name, p.Status)
+	}
+	for _, p := range patches.Items {
+		check("VolumePatch/"+p.Name, p.Status)
+	}
+	return errors.Join(err, t.expectReason(ctx, v1alpha1.ReasonGracePeriod, (len(reloads.Items)+1)/2))
+}
+
+func (t *trial) idle(ctx context.Context) error {
+	spent, err := t.costOf(ctx, t.contender, func() error {
+		time.Sleep(idleTime)
+		return nil
+	})
+	t.note(idleRow, "%d", spent.requests)
+	t.note("CPU meanwhile, ms", "%.0f", milliseconds(spent.cpu))
+	return err
+}
+
+// comeBack times a new process until it restarts a workload for a change of a Secret, so that it has to have read those.
+// The changes go on meanwhile, since a peer may miss any that it has not watched happen.
+func (t *trial) comeBack(ctx context.Context) error {
+	first, err := t.contender.peakMiB()
+	t.contender.Kill()
+	t.watcher.reset()
+	app, started := t.at("app", singles), time.Now()
+	if err := errors.Join(err, t.contender.Start()); err != nil {
+		return err
+	}
+	var acted time.Time
+	err = poll(ctx, 200*time.Millisecond, "a first restart", func(ctx context.Context) (bool, error) {
+		if _, acted = t.watcher.among([]string{app.Name}); !acted.IsZero() {
+			return true, nil
+		}
+		return false, t.change(ctx, secret(app))
+	})
+	if err := errors.Join(err, t.awaitQuiet(ctx, t.contender)); err != nil {
+		return err
+	}
+	second, err := t.contender.peakMiB()
+	t.note(readyRow, "%.1f", acted.Sub(started).Seconds())
+	t.note(memoryRow, "%.1f", max(first, second))
+	return err
+}
