@@ -87,6 +87,12 @@ endif
 	bin/e2e.test -ginkgo.v -ginkgo.label-filter='$(INSTALL)' -image='$(IMG)' \
 		-cluster='$(if $(KIND_CLUSTER),bin/kind.kubeconfig,$(E2E_KUBECONFIG))'
 
+.PHONY: test-interop
+test-interop: build cluster-tools ## Run beside real deploy tools (ARGO_CD=… FLUX=… ARGO_ROLLOUTS=… OPENTOFU=…, each a folder; ARGS=…)
+	go test -c -tags interop -o bin/interop.test ./test/interop
+	bin/interop.test -ginkgo.v -argo-cd='$(abspath $(ARGO_CD))' -flux='$(abspath $(FLUX))' \
+		-argo-rollouts='$(abspath $(ARGO_ROLLOUTS))' -opentofu='$(abspath $(OPENTOFU))' $(ARGS)
+
 .PHONY: bench
 bench: build cluster-tools ## Measure speed, memory and requests (N=…, PEER=command, PEER2=command, ARGS=…)
 	@$(GO_BUILD) -o bin/bench ./test/bench

@@ -17,15 +17,7 @@ import (
 // recipes writes the manual's files into a folder, without the grace period and with the given replacements.
 func recipes(oldNew ...string) string {
 	GinkgoHelper()
-	page, err := os.ReadFile(cluster.Path("docs/prune-recipes.md"))
-	Expect(err).NotTo(HaveOccurred())
-	dir, edit := GinkgoT().TempDir(), strings.NewReplacer(append(oldNew, "gracePeriod: 30s", "gracePeriod: 0s")...)
-	for _, block := range regexp.MustCompile("(?s)```\\w+\n# (\\S+)\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-		path := filepath.Join(dir, block[1])
-		Expect(os.MkdirAll(filepath.Dir(path), 0o700)).To(Succeed())
-		Expect(os.WriteFile(path, []byte(edit.Replace(block[2])), 0o600)).To(Succeed())
-	}
-	return dir
+	return harness.FilesOf("prune-recipes.md", append(oldNew, "gracePeriod: 30s", "gracePeriod: 0s")...).WriteTo(GinkgoT().TempDir())
 }
 
 var _ = Describe("The manual's recipe", func() {
