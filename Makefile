@@ -12,6 +12,10 @@ DEFAULT_IMG := $(shell sed -n 's/^ *image: //p' config/manager/deployment.yaml)
 VERSION := $(lastword $(subst :, ,$(DEFAULT_IMG)))
 
 IMG ?= $(DEFAULT_IMG)
+IMG_TAG = $(lastword $(subst :, ,$(IMG)))
+IMG_REPOSITORY = $(IMG:%:$(IMG_TAG)=%)
+BUNDLE_IMG ?= $(IMG_REPOSITORY)-bundle:$(IMG_TAG)
+CATALOG_IMG ?= $(IMG_REPOSITORY)-catalog:$(IMG_TAG)
 OVERLAY ?= config/default
 ARCH ?= $(shell go env GOARCH)
 PUSH_ARCHES ?= amd64 arm64
@@ -32,7 +36,7 @@ RENDER = $(KUBECTL) kustomize $(OVERLAY) | $(SET_IMAGE)
 
 .PHONY: help
 help: ## List the targets
-	@awk -F ':.*## ' '/^##@ / { printf "\n%s\n", substr($$0, 5) } /^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^##@ / { printf "\n%s\n", substr($$0, 5) } /^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 ##@ Try
 
@@ -57,16 +61,21 @@ build: ## Build the programs into bin/
 	$(GO_BUILD) -o bin/ ./cmd/...
 
 .PHONY: generate
-generate: ## Regenerate deep copies, CRDs, RBAC, admission policies, the chart's files and the bundle
+generate: ## Regenerate deep copies, CRDs, RBAC, admission policies, the chart's files, the bundle and the API reference
 	hack/generate
 
 .PHONY: lint
 lint: ## Run golangci-lint (PACKAGES=…)
 	$(call tool,golangci-lint) run $(PACKAGES)
 
+.PHONY: lint-workflows
+lint-workflows: ## Run actionlint on the GitHub workflows
+	$(call tool,actionlint) .github/workflows/*.yaml
+
 # The linter runs go vet. The tests would run it again, over every dependency.
 .PHONY: test
 test: build cluster-tools ## Run the unit and integration tests (PACKAGES=…, K8S_VERSION=…)
+	@hack/tool promtool >/dev/null
 	go test -vet=off -p=$(SUITES_AT_ONCE) -count=1 -timeout=30m -ldflags '-s -w' $(PACKAGES)
 
 .PHONY: test-race
@@ -113,6 +122,14 @@ image: manager-linux-$(ARCH) ## Write bin/upkeep-image.tar, with no Docker engin
 image-push: $(PUSH_ARCHES:%=manager-linux-%) ## Push the image for amd64 and arm64 as IMG=…
 	go -C hack/tools run ./image -tag $(IMG) -push $(foreach arch,$(PUSH_ARCHES),"$(arch)=$(CURDIR)/bin/linux-$(arch)/manager")
 
+.PHONY: bundle-push
+bundle-push: dist/bundle ## Push the OLM bundle that installs IMG=… (BUNDLE_IMG=…)
+	go -C hack/tools run ./image -tag $(BUNDLE_IMG) -bundle "$(CURDIR)/dist/bundle"
+
+.PHONY: catalog-push
+catalog-push: ## Push an OLM catalog with the bundle of IMG=…, and the bundles that it upgrades (EARLIER_BUNDLES=…, CATALOG_IMG=…)
+	go -C hack/tools run ./image -tag $(CATALOG_IMG) -catalog $(EARLIER_BUNDLES) $(BUNDLE_IMG)
+
 .PHONY: deploy
 deploy: ## Install or upgrade Upkeep in your current cluster (IMG=…, OVERLAY=…)
 	$(RENDER) | $(KUBECTL) apply -f -
@@ -125,20 +142,25 @@ undeploy: ## Remove Upkeep and all policies; restarts and deletes nothing else (
 	$(KUBECTL) delete --ignore-not-found -k $(OVERLAY)
 
 .PHONY: dist
-dist: ## Write install.yaml, the chart, the bundle and the plugin's archives into dist/ (IMG=…)
+dist: ## Write install.yaml, the chart, the bundle and the plugin's archives into dist/ (IMG=…, PROJECT_URL=…)
 	rm -rf dist && mkdir dist
 	$(RENDER) >dist/install.yaml
-	$(call tool,helm) package config/chart --destination dist
-	cp -R bundle dist/bundle
-	$(SET_IMAGE) $(CSV) >dist/$(CSV)
-	$(if $(wildcard cmd/kubectl-upkeep),$(MAKE) $(PLUGIN_PLATFORMS:%=plugin-archive/%))
+	cp -RL config/chart dist/chart
+	sed 's|^  repository: .*|  repository: $(IMG_REPOSITORY)|; s|^  tag: .*|  tag: "$(IMG_TAG)"|' config/chart/values.yaml >dist/chart/values.yaml
+	$(call tool,helm) package dist/chart --destination dist && rm -r dist/chart
+	$(MAKE) dist/bundle $(PLUGIN_PLATFORMS:%=plugin-archive/%)
+	$(if $(PROJECT_URL),hack/krew-manifest '$(PROJECT_URL)' $(VERSION) dist/kubectl-upkeep_*.tar.gz >dist/upkeep.yaml)
 	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.* >SHA256SUMS
 
 CSV := bundle/manifests/upkeep.clusterserviceversion.yaml
 
 # Parts of the targets above.
 
-.PHONY: cluster-tools demo-program e2e-program
+.PHONY: cluster-tools demo-program e2e-program dist/bundle
+dist/bundle:
+	rm -rf $@ && mkdir -p dist && cp -R bundle $@
+	$(SET_IMAGE) $(CSV) >dist/$(CSV)
+
 cluster-tools:
 	@hack/tool etcd kube-apiserver kube-controller-manager kubectl helm >/dev/null
 

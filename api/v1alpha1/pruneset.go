@@ -7,7 +7,7 @@ import (
 
 // PruneSet deletes the objects that earlier releases left behind.
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=upkeep
+// +kubebuilder:resource:categories=upkeep,shortName=ps
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`

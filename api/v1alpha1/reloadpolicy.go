@@ -4,7 +4,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // ReloadPolicy restarts workloads when their ConfigMaps or Secrets change.
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=upkeep
+// +kubebuilder:resource:categories=upkeep,shortName=rp
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
@@ -33,7 +33,7 @@ type ReloadPolicyList struct {
 
 // ClusterReloadPolicy is a ReloadPolicy that reaches, and paces, across namespaces.
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=upkeep,scope=Cluster
+// +kubebuilder:resource:categories=upkeep,scope=Cluster,shortName=crp
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`

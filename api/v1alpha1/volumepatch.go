@@ -7,7 +7,7 @@ import (
 
 // VolumePatch adds volumes to running workloads, and takes them off again.
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=upkeep
+// +kubebuilder:resource:categories=upkeep,shortName=vp
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
@@ -36,7 +36,7 @@ type VolumePatchList struct {
 
 // ClusterVolumePatch is a VolumePatch that reaches, and paces, across namespaces.
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=upkeep,scope=Cluster
+// +kubebuilder:resource:categories=upkeep,scope=Cluster,shortName=cvp
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`

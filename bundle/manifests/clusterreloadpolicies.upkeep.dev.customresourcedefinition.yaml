@@ -15,6 +15,8 @@ spec:
     kind: ClusterReloadPolicy
     listKind: ClusterReloadPolicyList
     plural: clusterreloadpolicies
+    shortNames:
+    - crp
     singular: clusterreloadpolicy
   scope: Cluster
   versions:

@@ -142,10 +142,12 @@ metadata:
       ]
     capabilities: Basic Install
     categories: Application Runtime
-    containerImage: upkeep:0.1.0
+    containerImage: upkeep:0.2.0
+    createdAt: "2026-12-26T00:00:00Z"
     description: Restarts workloads when their config changes, prunes old releases,
       and adds volumes to running workloads.
-  name: upkeep.v0.1.0
+    support: The Upkeep project
+  name: upkeep.v0.2.0
 spec:
   apiservicedefinitions: {}
   cleanup:
@@ -709,7 +711,7 @@ spec:
                   valueFrom:
                     fieldRef:
                       fieldPath: metadata.annotations['olm.targetNamespaces']
-                image: upkeep:0.1.0
+                image: upkeep:0.2.0
                 imagePullPolicy: IfNotPresent
                 livenessProbe:
                   failureThreshold: 6
@@ -1080,11 +1082,14 @@ spec:
   - restart
   - prune
   - volume
+  maintainers:
+  - email: maintainers@upkeep.dev
+    name: The Upkeep project
   maturity: alpha
   minKubeVersion: 1.30.0
   provider:
     name: Upkeep
-  version: 0.1.0
+  version: 0.2.0
   webhookdefinitions:
   - admissionReviewVersions:
     - v1

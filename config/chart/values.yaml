@@ -1,7 +1,7 @@
 image:
-  # No image is published yet: build one with `make image-push`, and name it here.
+  # Where `make image-push` put the image. `make dist` fills this in.
   repository: upkeep
-  # The default is the chart's appVersion. A digest may follow the tag, as in 0.1.0@sha256:….
+  # The default is the chart's appVersion. A digest may follow the tag, as in 0.2.0@sha256:….
   tag: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
@@ -57,6 +57,10 @@ metrics:
   alerts:
     enabled: false
     labels: {}
+  # The Grafana dashboard, in a ConfigMap with the label that Grafana's sidecar looks for.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
 
 replicas: 2
 resources:

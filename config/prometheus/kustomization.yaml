@@ -5,5 +5,6 @@ namespace: upkeep-system
 labels:
 - pairs: {app.kubernetes.io/name: upkeep}
 resources:
+- scraper.yaml
 - monitor.yaml
 - alerts.yaml

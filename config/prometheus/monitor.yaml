@@ -10,6 +10,7 @@ spec:
   endpoints:
   - port: metrics
     scheme: https
-    bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+    authorization:
+      credentials: {name: upkeep-scraper, key: token}
     # The certificate is self-signed unless the manager is given --metrics-cert-path.
     tlsConfig: {insecureSkipVerify: true}

@@ -29,7 +29,8 @@ func (s *soak) settle(ctx context.Context) error {
 func (s *soak) converged(ctx context.Context) error {
 	var complaints []error
 	complain := func(format string, args ...any) { complaints = append(complaints, fmt.Errorf(format, args...)) }
-	err := errors.Join(s.allReady(ctx), s.checkTemplates(ctx, complain), s.checkPruned(ctx, complain), s.allRolledOut(ctx, complain))
+	err := errors.Join(s.allReady(ctx), s.checkTemplates(ctx, complain), s.checkPruned(ctx, complain),
+		s.checkServed(ctx, complain), s.allRolledOut(ctx, complain))
 	return errors.Join(append(complaints, err)...)
 }
 
@@ -50,7 +51,8 @@ func (s *soak) askForReady(ctx context.Context) error {
 	}
 	s.journal.logf("all policies are Ready")
 	rolledOut := func(ctx context.Context) error { return s.allRolledOut(ctx, violate) }
-	if err := errors.Join(s.checkTemplates(ctx, violate), s.checkPruned(ctx, violate), s.await(ctx, rolledOut)); err != nil {
+	err := errors.Join(s.checkTemplates(ctx, violate), s.checkPruned(ctx, violate), s.checkServed(ctx, violate), s.await(ctx, rolledOut))
+	if err != nil {
 		return err
 	}
 	s.checkRestarts()

@@ -198,7 +198,7 @@ func (w *world) changePatch(ctx context.Context, _ *app) error {
 	case next == none:
 		return w.client.Delete(ctx, p.object())
 	}
-	spec, err := json.Marshal(p.object().Spec)
+	spec, err := json.Marshal(p.spec())
 	if err != nil {
 		return err
 	}

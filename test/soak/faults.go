@@ -122,6 +122,7 @@ var (
 		func(c *call) bool { return c.is(http.MethodPatch, "/apis/upkeep.dev/") },
 		func(c *call) bool { return c.is(http.MethodPatch, "/prunesets/") },
 		func(c *call) bool { return c.is(http.MethodPost, "/eviction") },
+		func(c *call) bool { return c.is(http.MethodPatch, "/namespaces/"+served+"/pods/") },
 		func(c *call) bool { return c.is(http.MethodPost, "/namespaces/"+pruned+"/secrets") },
 		func(c *call) bool { return c.is(http.MethodDelete, "/") },
 	}

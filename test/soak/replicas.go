@@ -52,16 +52,17 @@ type replicas struct {
 	stopped bool
 }
 
-func startReplicas(ctx context.Context, c *cluster.Cluster, live client.Client, p *proxy, j *journal) (*replicas, error) {
+// startReplicas has only one serve injection, so that some writes meet no webhook.
+func startReplicas(ctx context.Context, c *cluster.Cluster, live client.Client, p *proxy, j *journal, inject []string) (*replicas, error) {
 	rs := &replicas{client: live, journal: j}
-	for _, name := range []string{"manager-a", "manager-b"} {
+	for name, args := range map[string][]string{"manager-a": inject, "manager-b": nil} {
 		address, err := freeAddress(ctx)
 		if err != nil {
 			return nil, err
 		}
 		r, kubeconfig := &replica{name: name, metrics: address}, filepath.Join(c.Dir, name+".kubeconfig")
-		r.Process, err = c.NewManager(ctx, "--kubeconfig="+kubeconfig, "--leader-elect", "--zap-log-level=debug",
-			"--metrics-secure=false", "--metrics-bind-address="+address)
+		r.Process, err = c.NewManager(ctx, append(args, "--kubeconfig="+kubeconfig, "--leader-elect", "--zap-log-level=debug",
+			"--metrics-secure=false", "--metrics-bind-address="+address)...)
 		if err != nil {
 			return nil, err
 		}

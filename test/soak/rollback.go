@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -38,6 +39,7 @@ func guardedPolicy() *v1alpha1.ReloadPolicy {
 	policy := &v1alpha1.ReloadPolicy{ObjectMeta: guardedName("all")}
 	policy.Spec.Targets = []v1alpha1.Target{{Selector: &metav1.LabelSelector{}}}
 	policy.Spec.Rollout.Canary, policy.Spec.Rollout.MaxRestarts, policy.Spec.Rollout.OnFailure = 1, new(int32(1)), v1alpha1.FailureRollback
+	policy.Spec.Rollout.Bake = duration(time.Second)
 	return policy
 }
 

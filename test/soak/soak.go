@@ -74,8 +74,14 @@ func (s *soak) assemble(ctx context.Context) error {
 	if err := s.populate(ctx, s.cluster.User); err != nil {
 		return err
 	}
-	s.replicas, err = startReplicas(ctx, s.cluster, live, s.proxy, s.journal)
-	return err
+	webhook, err := s.cluster.InstallWebhook(ctx)
+	if err != nil {
+		return err
+	}
+	if s.replicas, err = startReplicas(ctx, s.cluster, live, s.proxy, s.journal, webhook.ManagerArgs); err != nil {
+		return err
+	}
+	return webhook.Await(ctx)
 }
 
 func (s *soak) stop() error {
@@ -125,6 +131,9 @@ func (s *soak) round(ctx context.Context, number int) error {
 	if err := errors.Join(s.await(ctx, s.untidyAtRest), s.beginIncident(ctx, number), s.beginRollback(ctx, number)); err != nil {
 		return err
 	}
+	if err := s.beginServed(ctx, number); err != nil {
+		return err
+	}
 	// Some faults lie in wait for a request that never comes, so more are set than have to strike.
 	faultRate := 1.3 * float64(s.faults) / float64(s.changes)
 	for range editsPerRound {
@@ -141,7 +150,7 @@ func (s *soak) round(ctx context.Context, number int) error {
 		}
 		time.Sleep(time.Duration(s.random.Int64N(int64(longestPause))))
 	}
-	if err := errors.Join(s.conclude(ctx, s.journal), s.endIncident(ctx, number), s.endRollback(ctx, number)); err != nil {
+	if err := errors.Join(s.conclude(ctx, s.journal), s.endIncident(ctx, number), s.endRollback(ctx, number), s.endServed(ctx, number)); err != nil {
 		return err
 	}
 	if number%3 == 0 {

@@ -26,6 +26,8 @@ type witness struct {
 	// overwrites counts rollbacks. racingFix, if set, is written just before the next.
 	overwrites atomic.Int64
 	racingFix  atomic.Pointer[corev1.ConfigMap]
+	// frozen means that the manager has seen the freeze of paced and served.
+	frozen atomic.Bool
 
 	mu sync.Mutex
 	// seen is what was done to each app in this round, by namespace/name.
@@ -63,10 +65,13 @@ func (w *witness) forward(ctx context.Context, c *call) (*http.Response, error) 
 	}
 	// A write is seen to its end, even if the manager is killed meanwhile.
 	request = request.WithContext(context.WithoutCancel(ctx))
-	if c.Method == http.MethodDelete {
+	switch {
+	case c.Method == http.MethodDelete:
 		return w.delete(request, c)
-	} else if c.is(http.MethodPatch, "/configmaps/") {
+	case c.is(http.MethodPatch, "/configmaps/"):
 		return w.overwrite(request)
+	case c.is(http.MethodPost, "/proxy/"):
+		return w.answerHook(c), nil
 	}
 	response, err := w.transport.RoundTrip(request)
 	if err != nil || response.StatusCode >= http.StatusMultipleChoices || c.URL.Query().Has("dryRun") {
@@ -123,6 +128,9 @@ func (w *witness) patched(app string, c *call, response *http.Response) error {
 	w.journal.logf("patch of %s by %s: %s", app, c.from.name, c.body)
 	if restarts(c) {
 		w.count(app, "restarted a workload", func(t *tally) *int { return &t.restarts })
+	}
+	if (restarts(c) || changesVolumes(c)) && (path.Dir(app) == served || path.Dir(app) == paced && w.frozen.Load()) {
+		w.journal.violate("%s was rolled, though it is frozen or reloads in place", app)
 	}
 	if bytes.Contains(c.body, []byte("rolledBack")) {
 		w.journal.violate("a good patch was rolled back on %s", app)

@@ -34,6 +34,7 @@ type world struct {
 	apps     []*app
 	patches  []*volumePatch
 	releases *releases
+	hooks    hooks
 	values   int
 }
 
@@ -91,14 +92,22 @@ func (w *world) populate(ctx context.Context, admin cluster.User) error {
 			return err
 		}
 	}
-	return errors.Join(w.populateUntidy(ctx, admin), w.populateGuarded(ctx, admin), w.releases.populate(ctx))
+	return errors.Join(w.populateUntidy(ctx, admin), w.populateGuarded(ctx, admin), w.populateServed(ctx, admin), w.releases.populate(ctx))
+}
+
+func duration(d time.Duration) *v1alpha1.Duration {
+	return &v1alpha1.Duration{Duration: metav1.Duration{Duration: d}}
+}
+
+func only(namespace string) metav1.LabelSelector {
+	return metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}}
 }
 
 func reloadPolicies() []client.Object {
 	spec := func(debounce time.Duration, slots int32, strategy v1alpha1.Strategy) v1alpha1.ReloadPolicySpec {
 		return v1alpha1.ReloadPolicySpec{
 			Targets:  []v1alpha1.Target{{Selector: &metav1.LabelSelector{}}},
-			Debounce: &v1alpha1.Duration{Duration: metav1.Duration{Duration: debounce}}, Strategy: strategy,
+			Debounce: duration(debounce), Strategy: strategy,
 			Rollout: v1alpha1.ReloadRollout{Pacing: v1alpha1.Pacing{MaxConcurrent: &slots}},
 		}
 	}
@@ -107,7 +116,7 @@ func reloadPolicies() []client.Object {
 		&v1alpha1.ReloadPolicy{ObjectMeta: in(paced), Spec: spec(time.Second/2, 3, v1alpha1.StrategyTemplate)},
 		&v1alpha1.ReloadPolicy{ObjectMeta: in(evicted), Spec: spec(0, 5, v1alpha1.StrategyEvict)},
 		&v1alpha1.ClusterReloadPolicy{ObjectMeta: metav1.ObjectMeta{Name: eager}, Spec: v1alpha1.ClusterReloadPolicySpec{
-			NamespaceSelector: metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: eager}},
+			NamespaceSelector: only(eager),
 			ReloadPolicySpec:  spec(0, 0, v1alpha1.StrategyTemplate),
 		}},
 	}
@@ -116,7 +125,7 @@ func reloadPolicies() []client.Object {
 // policies are all that should exist.
 func (w *world) policies() []client.Object {
 	reload, patch := untidyPolicies("")
-	all := append(reloadPolicies(), w.releases.pruneSet(), reload, patch)
+	all := append(reloadPolicies(), w.releases.pruneSet(), servedPolicy(), reload, patch)
 	for _, p := range w.patches {
 		if p.layout != none {
 			all = append(all, p.object())

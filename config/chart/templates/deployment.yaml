@@ -64,10 +64,17 @@ spec:
         - {{ quote . }}
         {{- end }}
         env:
+        {{- /* A variable may be listed only once, so one in extraEnv takes the place of the chart's. */}}
+        {{- $given := dict }}
+        {{- range .Values.extraEnv }}{{ $_ := set $given .name true }}{{ end }}
+        {{- if not $given.POD_NAMESPACE }}
         - name: POD_NAMESPACE
           valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}
+        {{- end }}
+        {{- if not $given.GOMEMLIMIT }}
         - name: GOMEMLIMIT
           valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
+        {{- end }}
         {{- with .Values.extraEnv }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

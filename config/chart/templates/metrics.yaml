@@ -28,9 +28,27 @@ spec:
   - port: metrics
     {{- if .Values.metrics.secure }}
     scheme: https
+    {{- if .Values.namespaces }}
+    {{- /* A release for some namespaces makes no cluster-wide role, so Prometheus has to use its own token. */}}
     bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+    {{- else }}
+    authorization:
+      credentials: {name: {{ $name }}-scraper, key: token}
+    {{- end }}
     tlsConfig: {{- toYaml .Values.metrics.serviceMonitor.tlsConfig | nindent 6 }}
     {{- end }}
+{{- end }}
+
+{{- if .Values.metrics.dashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}-dashboard
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- merge (dict) .Values.metrics.dashboard.labels $labels | toYaml | nindent 4 }}
+data:
+  upkeep.json: {{ .Files.Get "files/dashboard.json" | quote }}
 {{- end }}
 
 {{- if .Values.metrics.alerts.enabled }}

@@ -13,6 +13,8 @@ spec:
     kind: ClusterVolumePatch
     listKind: ClusterVolumePatchList
     plural: clustervolumepatches
+    shortNames:
+    - cvp
     singular: clustervolumepatch
   scope: Cluster
   versions:

@@ -13,6 +13,8 @@ spec:
     kind: PruneSet
     listKind: PruneSetList
     plural: prunesets
+    shortNames:
+    - ps
     singular: pruneset
   scope: Namespaced
   versions:

@@ -13,6 +13,8 @@ spec:
     kind: ReloadPolicy
     listKind: ReloadPolicyList
     plural: reloadpolicies
+    shortNames:
+    - rp
     singular: reloadpolicy
   scope: Namespaced
   versions:

@@ -13,6 +13,8 @@ spec:
     kind: VolumePatch
     listKind: VolumePatchList
     plural: volumepatches
+    shortNames:
+    - vp
     singular: volumepatch
   scope: Namespaced
   versions:

@@ -12,6 +12,9 @@ func TestBundleIsValid(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	if csv := bundle.CSV; csv.Annotations["createdAt"] == "" || csv.Annotations["support"] == "" || len(csv.Spec.Maintainers) == 0 {
+		t.Error("OperatorHub asks for createdAt, support and maintainers, which its validator lets pass")
+	}
 	validators := validation.DefaultBundleValidators.WithValidators(
 		validation.ObjectValidator,
 		validation.OperatorHubV2Validator,

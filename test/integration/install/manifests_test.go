@@ -69,8 +69,8 @@ var _ = Describe("The manifests", func() {
 		Entry("for one namespace", []string{"config/namespaced"}, "--set=namespaces={default}"),
 		Entry("in Reloader's place", []string{"config/reloader-compat"}, "--set=reloaderCompat=true"),
 		Entry("with injection", []string{"config/injection"}, "--set=injection.enabled=true"),
-		Entry("with monitoring", []string{"config/default", "config/prometheus"},
-			"--set=metrics.serviceMonitor.enabled=true,metrics.alerts.enabled=true"),
+		Entry("with monitoring", []string{"config/default", "config/prometheus", "config/grafana"},
+			"--set=metrics.serviceMonitor.enabled=true,metrics.alerts.enabled=true,metrics.dashboard.enabled=true"),
 	)
 
 	It("grant nothing by wildcard", func() {
@@ -113,6 +113,11 @@ var _ = Describe("The manifests", func() {
 		kubectl("apply", "-f", cluster.Path("config/manager/namespace.yaml"))
 		kubectl("label", "--overwrite", "namespace", cluster.SystemNamespace, "pod-security.kubernetes.io/warn=restricted")
 		Expect(kubectl("apply", "--dry-run=server", "-k", cluster.Path("config/default"))).NotTo(ContainSubstring("PodSecurity"))
+	})
+
+	It("give each kind a short name", func() {
+		Expect(kubectl("api-resources", "--api-group=upkeep.dev", "--no-headers")).
+			To(MatchRegexp(`(?s)policies +crp .*patches +cvp .*sets +ps .*policies +rp .*patches +vp `))
 	})
 
 	It("include samples that the API server accepts", func() {
@@ -162,6 +167,17 @@ affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{t
 		Entry("for the cluster", ""),
 		Entry("for namespaces", "namespaces: [default, kube-public]"),
 	)
+
+	It("takes the variables of Reloader's pod, and says when one confines the manager", func() {
+		values := []string{"--set=reloaderCompat=true,crds.install=false,admission.install=false", `--set-json=extraEnv=[
+			{"name": "GOMEMLIMIT", "value": "400MiB"},
+			{"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
+			{"name": "KUBERNETES_NAMESPACE", "value": "shop"}]`}
+		Expect(harness.Cluster.Kubectl(context.Background(), chart(append(values, "--namespace=default")...),
+			"apply", "--server-side", "--dry-run=server", "-o=yaml", "-f-")).To(ContainSubstring("value: 400MiB"))
+		Expect(harness.Cluster.Helm(context.Background(), append(values, "install", "upkeep", cluster.Path("config/chart"), "--dry-run=client")...)).
+			To(ContainSubstring("Upkeep serves ONLY the namespace that KUBERNETES_NAMESPACE names"))
+	})
 
 	It("refuses a misspelled value", func() {
 		_, err := tryChart("--set=namespace={team}")

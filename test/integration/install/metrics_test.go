@@ -1,6 +1,7 @@
 package install_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"regexp"
@@ -14,9 +15,9 @@ import (
 )
 
 var _ = Describe("The metrics", func() {
-	It("count each policy's work, cover the alerts and the manual, and go with the policy", func() {
+	It("count each policy's work, cover the alerts, the dashboard and the manual, and go with the policy", func() {
 		ns := harness.NewNamespace()
-		m := startManager("--metrics-secure=false")
+		m := startManager("--metrics-secure=false", "--leader-elect")
 		apply := func(files ...string) {
 			for _, file := range files {
 				ns.MustKubectl("apply", "-f", cluster.Path("config/samples/"+file))
@@ -66,7 +67,21 @@ var _ = Describe("The metrics", func() {
 			}
 		}
 
+		Eventually(func() (string, error) { return queryDashboard(m) }).Should(ContainSubstring("SUCCESS"))
+
 		ns.MustKubectl("delete", "upkeep", "--all")
 		Eventually(m.plainMetrics).ShouldNot(ContainSubstring(ns.Name))
+	})
+
+	It("are served to the identity that the ServiceMonitor names", func() {
+		Expect(kustomize("config/prometheus")).To(And(
+			MatchRegexp(`credentials:\s+key: token\s+name: upkeep-scraper`), Not(ContainSubstring("bearerTokenFile"))))
+		manifests := regexp.MustCompile(`(?s)---\napiVersion: monitoring.*`).ReplaceAllString(kustomize("config/prometheus"), "")
+		Expect(harness.Cluster.Kubectl(context.Background(), manifests, "apply", "-f-")).Error().NotTo(HaveOccurred())
+		url := "https://" + startManager().metrics + "/metrics"
+		Eventually(func() (string, error) {
+			return get(url, kubectl("get", "secret/upkeep-scraper", "--namespace", cluster.SystemNamespace,
+				"-o=go-template={{with .data}}{{base64decode .token}}{{end}}"))
+		}).Should(HavePrefix("200"))
 	})
 })

@@ -20,18 +20,18 @@ import (
 )
 
 type policyKind struct {
-	name, plural  string
-	clusterScoped bool
+	name, plural, short string
+	clusterScoped       bool
 }
 
 var (
-	pruneSets   = policyKind{name: "PruneSet", plural: "prunesets"}
+	pruneSets   = policyKind{name: "PruneSet", plural: "prunesets", short: "ps"}
 	policyKinds = []policyKind{
-		{name: "ClusterReloadPolicy", plural: "clusterreloadpolicies", clusterScoped: true},
-		{name: "ClusterVolumePatch", plural: "clustervolumepatches", clusterScoped: true},
+		{name: "ClusterReloadPolicy", plural: "clusterreloadpolicies", short: "crp", clusterScoped: true},
+		{name: "ClusterVolumePatch", plural: "clustervolumepatches", short: "cvp", clusterScoped: true},
 		pruneSets,
-		{name: "ReloadPolicy", plural: "reloadpolicies"},
-		{name: "VolumePatch", plural: "volumepatches"},
+		{name: "ReloadPolicy", plural: "reloadpolicies", short: "rp"},
+		{name: "VolumePatch", plural: "volumepatches", short: "vp"},
 	}
 
 	errNotInstalled = errors.New("this cluster does not have Upkeep's CRDs; install Upkeep first")
@@ -44,7 +44,7 @@ func (k policyKind) resource() schema.GroupVersionResource {
 func policyKindOf(spelling string) (policyKind, error) {
 	name, _, _ := strings.Cut(spelling, ".")
 	for _, kind := range policyKinds {
-		if strings.EqualFold(name, kind.name) || strings.EqualFold(name, kind.plural) {
+		if strings.EqualFold(name, kind.name) || strings.EqualFold(name, kind.plural) || strings.EqualFold(name, kind.short) {
 			return kind, nil
 		}
 	}

@@ -16,11 +16,17 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 )
 
-func TestPushGivesEachArchitectureItsProgram(t *testing.T) {
+// startRegistry returns the address of an empty registry.
+func startRegistry(t *testing.T) string {
+	t.Helper()
 	t.Setenv("DOCKER_CONFIG", t.TempDir())
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
-	defer server.Close()
-	tag, err := name.NewTag(server.Listener.Addr().String() + "/upkeep:test")
+	t.Cleanup(server.Close)
+	return server.Listener.Addr().String()
+}
+
+func TestPushGivesEachArchitectureItsProgram(t *testing.T) {
+	tag, err := name.NewTag(startRegistry(t) + "/upkeep:test")
 	check(t, err)
 
 	architectures := []string{"amd64", "arm64"}
