@@ -97,7 +97,8 @@ var _ = Describe("The manifests", func() {
 		Expect(kustomize("config/default") + chart()).NotTo(MatchRegexp("kind: MutatingWebhookConfiguration|--injection"))
 		Expect(chart("--set=injection.enabled=true", `--set=workloadKinds.clonesets\.apps\.kruise\.io=spec.template`)).
 			To(MatchRegexp(`(?s)kind: MutatingWebhookConfiguration.*- clonesets`))
-		Expect(tryChart("--set=injection.enabled=true,namespaces={a}")).Error().To(MatchError(ContainSubstring("whole cluster")))
+		_, err := tryChart("--set=injection.enabled=true,namespaces={a}")
+		Expect(err).To(MatchError(ContainSubstring("whole cluster")))
 	})
 
 	It("aggregate prune rights by the label that a refused PruneSet recommends", func() {

@@ -98,6 +98,20 @@ var _ = Describe("plan", func() {
 		Expect(u.run("wait volumepatch second").must(1)).To(ContainSubstring(foreseen[1].Items[0].Message))
 	})
 
+	It("of a ClusterVolumePatch says what it then does", func() {
+		u.Apply(workload("Deployment", "web", "", ""))
+		patch := policy("ClusterVolumePatch", u.Name, "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: "+u.Name+"}}, "+
+			"targets: [{selector: {}}], env: [{name: MODE, value: set}]")
+		patched, _ := plan(patch, 1)[0].split()
+		Expect(patched).To(ConsistOf("web"))
+
+		u.Apply(patch)
+		DeferCleanup(func() { u.MustKubectl("delete", "cvp", u.Name) })
+		u.run("wait cvp/" + u.Name).must(0)
+		Expect(u.Env("app=web", "MODE")).To(HaveEach("set"))
+		plan(patch, 0)
+	})
+
 	It("of a changed Secret says who then restarts", func() {
 		reload := policy("ReloadPolicy", "all", "targets: [{selector: {}}], when: RestartRequired")
 		u.Apply(join(secret("first"), workload("Deployment", "env", readsSecret, ""), workload("Deployment", "volume", mountsSecret, secretVolume)))

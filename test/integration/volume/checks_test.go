@@ -164,7 +164,7 @@ var _ = Describe("The spec", func() {
 	It("is refused at apply, by the name of the field", func() {
 		ns := harness.NewNamespace()
 		for spec, field := range map[string]string{
-			"":                     "set volumes, mounts or both",
+			"":                     "set volumes, mounts or env",
 			"volumes: [{name: v}]": "spec.volumes: Invalid value",
 			"volumes: [{name: v, emptyDir: {}, configMap: {name: c}}]":                                                 "exactly one source",
 			"volumes: [{name: v, emptyDir: {}}, {name: v, configMap: {name: c}}]":                                      "spec.volumes[1]: Duplicate value",

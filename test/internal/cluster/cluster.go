@@ -193,6 +193,7 @@ func (c *Cluster) startControllerManager(ctx context.Context, options Options) e
 		"--kubeconfig="+user.Kubeconfig, "--leader-elect=false", "--secure-port=0",
 		"--kube-api-qps=1000", "--kube-api-burst=2000", "--pvclaimbinder-sync-period=2s",
 		"--flex-volume-plugin-dir="+filepath.Join(c.Dir, "flex"),
+		"--service-account-private-key-file="+filepath.Join(c.Dir, "sa-signer.key"), // As envtest names it.
 		// Simulated nodes send no heartbeats and attach nothing.
 		"--controllers=*,-node-lifecycle-controller,-persistentvolume-attach-detach-controller",
 	)
