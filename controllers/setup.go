@@ -74,7 +74,9 @@ func Setup(config *rest.Config, base manager.Options, options Options) (manager.
 		})
 	}
 	err = errors.Join(err,
-		reloadpolicy.Setup(mgr, reloadpolicy.Options{Shared: shared, SystemNamespace: options.SystemNamespace, Reloader: options.reloader.Options}),
+		reloadpolicy.Setup(mgr, reloadpolicy.Options{
+			Shared: shared, SystemNamespace: options.SystemNamespace, Reloader: options.reloader.Options,
+		}),
 		volumepatch.Setup(mgr, shared),
 		pruneset.Setup(mgr, shared.Reporter, pruneset.Options{
 			Shared: shared, Namespaces: options.Namespaces, SystemNamespace: options.SystemNamespace, Templates: workload.Paths(declared),

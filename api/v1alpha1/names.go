@@ -40,7 +40,7 @@ const (
 	RestartedAtAnnotation = "upkeep.dev/restarted-at"
 )
 
-// ReloadProgressAnnotation, on a pod, says how far a reload in place is with it. Writing it also makes the kubelet refresh
+// ReloadProgressAnnotation says how far a reload in place is with a pod. Writing it also makes the kubelet refresh
 // the pod's volumes.
 const ReloadProgressAnnotation = "upkeep.dev/reload-progress"
 

@@ -115,7 +115,7 @@ type VolumePatchSpec struct {
 	Controls `json:",inline"`
 }
 
-// AllContainers, among the containers of a mount or a variable, stands for all: init containers and sidecars too.
+// AllContainers stands for every container in a mount or a variable: init containers and sidecars too.
 const AllContainers = "*"
 
 // EnvVar is a variable with a literal value, and the containers that get it.

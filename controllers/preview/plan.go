@@ -140,7 +140,8 @@ func (c *Cluster) prepareWorkloads(
 		return nil, err
 	}
 	apply := func() error { return c.assumeEdits(ctx, edits, drafts) }
-	if !slices.ContainsFunc(policies, func(p client.Object) bool { return slices.Contains(kinds.ReloadKinds, kinds.PolicyResource(kindOf(p))) }) {
+	reloads := func(p client.Object) bool { return slices.Contains(kinds.ReloadKinds, kinds.PolicyResource(kindOf(p))) }
+	if !slices.ContainsFunc(policies, reloads) {
 		return nil, apply()
 	}
 	local, cluster, err := c.reloadPolicies(ctx, policies)

@@ -56,7 +56,8 @@ func NewPreviewer(
 func (p *Previewer) Preview(ctx context.Context) (map[outcome.Ref]engine.Forecast, error) {
 	forecasts := map[outcome.Ref]engine.Forecast{}
 	for _, each := range p.policies {
-		planned := each.forEngine(p.shared, p.policies, reload.Planner{Key: p.key, Catalog: p.shared.State, Histories: &histories{Shared: p.shared}})
+		planner := reload.Planner{Key: p.key, Catalog: p.shared.State, Histories: &histories{Shared: p.shared}}
+		planned := each.forEngine(p.shared, p.policies, planner)
 		forecast, err := engine.Preview(ctx, p.shared.State, planned, p.memos[each.Ref], p.shared.Clock.Now())
 		if err != nil {
 			return nil, err

@@ -87,9 +87,10 @@ func (f *flux) release(recipe harness.Files, refused bool) {
 	kustomization := recipe["kustomization.yaml"]
 	objects, _, _ := strings.Cut(strings.Replace(kustomization, ", pruneset.yaml", "", 1), "replacements:")
 	before, rest, _ := strings.Cut(strings.Replace(kustomization, "web.yaml, ", "", 1), "configMapGenerator:")
+	_, replacements, _ := strings.Cut(rest, "replacements:")
 	f.push(harness.Files{
 		"app/kustomization.yaml": objects, "app/web.yaml": recipe["web.yaml"],
-		"prune/kustomization.yaml": before + rest[strings.Index(rest, "replacements:"):], "prune/pruneset.yaml": recipe["pruneset.yaml"],
+		"prune/kustomization.yaml": before + "replacements:" + replacements, "prune/pruneset.yaml": recipe["pruneset.yaml"],
 	})
 	if refused {
 		Eventually(f.status).WithArguments("conditions").Should(ContainSubstring("is invalid"))

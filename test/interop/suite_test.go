@@ -70,7 +70,9 @@ func (p peer) require() {
 func (p peer) start(program string, env []string, args ...string) {
 	GinkgoHelper()
 	process := harness.Cluster.NewProcess(p.path(program), args...)
-	process.Env = append(env, "KUBECONFIG="+harness.Cluster.Kubeconfig, "PATH="+*p.dir+":"+os.Getenv("PATH"), "TMPDIR="+GinkgoT().TempDir())
+	process.Env = append([]string{
+		"KUBECONFIG=" + harness.Cluster.Kubeconfig, "PATH=" + *p.dir + ":" + os.Getenv("PATH"), "TMPDIR=" + GinkgoT().TempDir(),
+	}, env...)
 	Expect(process.Start()).To(Succeed())
 	DeferCleanup(func() {
 		log := process.Log()

@@ -150,7 +150,9 @@ func (s *soak) round(ctx context.Context, number int) error {
 		}
 		time.Sleep(time.Duration(s.random.Int64N(int64(longestPause))))
 	}
-	if err := errors.Join(s.conclude(ctx, s.journal), s.endIncident(ctx, number), s.endRollback(ctx, number), s.endServed(ctx, number)); err != nil {
+	if err := errors.Join(
+		s.conclude(ctx, s.journal), s.endIncident(ctx, number), s.endRollback(ctx, number), s.endServed(ctx, number),
+	); err != nil {
 		return err
 	}
 	if number%3 == 0 {

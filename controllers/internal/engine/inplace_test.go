@@ -339,7 +339,7 @@ func TestInPlaceSimulation(t *testing.T) {
 			"act":       func(*rapid.T) { r.act(1) },
 			"crash":     func(*rapid.T) { r.restart() },
 			"pass": func(t *rapid.T) {
-				r.pass(rapid.SampledFrom([]time.Duration{1, 4, 12}).Draw(t, "seconds") * time.Second)
+				r.pass(rapid.SampledFrom([]time.Duration{time.Second, 4 * time.Second, 12 * time.Second}).Draw(t, "wait"))
 			},
 			"wait":  func(*rapid.T) { r.pass(time.Second); r.wait(2 * time.Minute) },
 			"scale": func(t *rapid.T) { r.scale(app.Draw(t, "app"), rapid.Int32Range(1, 4).Draw(t, "replicas")) },

@@ -43,7 +43,8 @@ func (a *action[Memo]) visitPod(ctx context.Context, v *rollout.Visit) error {
 		if err != nil && !errors.As(err, &failure) {
 			return err
 		}
-		log.FromContext(ctx).Info("Called a reload hook", "workload", w.Ref().String(), "workloadNamespace", w.Namespace, "pod", v.Pod, "failure", err)
+		log.FromContext(ctx).Info("Called a reload hook",
+			"workload", w.Ref().String(), "workloadNamespace", w.Namespace, "pod", v.Pod, "failure", err)
 	}
 	return a.Reloader.Annotate(ctx, w.Namespace, v.Pod, v.UID, v.After(failure, a.Clock.Now()))
 }

@@ -115,8 +115,9 @@ func addWebhook(csv *olm.ClusterServiceVersion, webhook admissionv1.MutatingWebh
 		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"podtemplates"}, Verbs: []string{"create"}})
 	csv.Spec.WebhookDefinitions = []olm.WebhookDescription{{
 		Type: olm.MutatingAdmissionWebhook, GenerateName: webhook.Name, DeploymentName: strategy.DeploymentSpecs[0].Name,
-		ContainerPort: *webhook.ClientConfig.Service.Port, TargetPort: new(intstr.FromInt32(port)), WebhookPath: webhook.ClientConfig.Service.Path,
-		Rules: webhook.Rules, FailurePolicy: webhook.FailurePolicy, TimeoutSeconds: webhook.TimeoutSeconds, SideEffects: webhook.SideEffects,
+		ContainerPort: *webhook.ClientConfig.Service.Port, TargetPort: new(intstr.FromInt32(port)),
+		WebhookPath: webhook.ClientConfig.Service.Path,
+		Rules:       webhook.Rules, FailurePolicy: webhook.FailurePolicy, TimeoutSeconds: webhook.TimeoutSeconds, SideEffects: webhook.SideEffects,
 		AdmissionReviewVersions: webhook.AdmissionReviewVersions, ReinvocationPolicy: webhook.ReinvocationPolicy,
 	}}
 }

@@ -42,8 +42,7 @@ func (c *Cluster) NewManager(ctx context.Context, args ...string) (*Process, err
 	if err != nil {
 		return nil, err
 	}
-	namespace := "{apiVersion: v1, kind: Namespace, metadata: {name: " + SystemNamespace + "}}"
-	if _, err := c.Kubectl(ctx, "---\n"+namespace, "apply", "--server-side", "--validate=false", "-f-"); err != nil {
+	if err := c.createSystemNamespace(ctx); err != nil {
 		return nil, err
 	}
 	return c.NewProcess(program, append([]string{
@@ -163,4 +162,10 @@ func shellQuote(word string) string { return "'" + strings.ReplaceAll(word, "'",
 func tail(path string) string {
 	output, _ := os.ReadFile(path)
 	return string(output[max(0, len(output)-4096):])
+}
+
+func (c *Cluster) createSystemNamespace(ctx context.Context) error {
+	namespace := "{apiVersion: v1, kind: Namespace, metadata: {name: " + SystemNamespace + "}}"
+	_, err := c.Kubectl(ctx, "---\n"+namespace, "apply", "--server-side", "--validate=false", "-f-")
+	return err
 }

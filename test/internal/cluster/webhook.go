@@ -21,8 +21,11 @@ type Webhook struct {
 	manifests string
 }
 
-// InstallWebhook applies the webhook's objects. The manager's namespace has to exist.
+// InstallWebhook applies the webhook's objects.
 func (c *Cluster) InstallWebhook(ctx context.Context) (*Webhook, error) {
+	if err := c.createSystemNamespace(ctx); err != nil {
+		return nil, err
+	}
 	shipped, err := os.ReadFile(Path("config/injection/component/webhook.yaml"))
 	if err != nil {
 		return nil, err
@@ -37,8 +40,9 @@ func (c *Cluster) InstallWebhook(ctx context.Context) (*Webhook, error) {
 	}
 	_, port, _ := net.SplitHostPort(address)
 	manifests := strings.Replace(string(shipped), "/inject, port: 443", "/inject, port: "+port, 1)
+	manifests = regexp.MustCompile(`(?m)^  selector: .*$`).ReplaceAllString(manifests, "  type: ExternalName\n  externalName: localhost")
 	w := &Webhook{
-		cluster: c, manifests: regexp.MustCompile(`(?m)^  selector: .*$`).ReplaceAllString(manifests, "  type: ExternalName\n  externalName: localhost"),
+		cluster: c, manifests: manifests,
 		ManagerArgs: []string{
 			"--injection-bind-address=" + address, "--injection-name=upkeep-injection", "--injection-cert-path=" + c.Dir + "/injection-" + port,
 		},

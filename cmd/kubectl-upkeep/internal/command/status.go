@@ -56,12 +56,13 @@ func (p *plugin) allStandings(ctx context.Context) (all []standing, versions map
 	var refusals []error
 	for _, kind := range policyKinds {
 		list, err := p.policies(kind).List(ctx, metav1.ListOptions{})
-		if apierrors.IsForbidden(err) {
+		switch {
+		case apierrors.IsForbidden(err):
 			refusals = append(refusals, err)
 			continue
-		} else if notInstalled(err) && kind.clusterScoped {
+		case notInstalled(err) && kind.clusterScoped:
 			continue // The manager may be of a release that lacks the kind.
-		} else if err != nil {
+		case err != nil:
 			return nil, nil, explainAbsence(err)
 		}
 		versions[kind] = list.GetResourceVersion()

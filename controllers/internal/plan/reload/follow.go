@@ -36,7 +36,8 @@ func (e *evaluation) follow() {
 		e.record.Rollout = nil
 		return
 	}
-	r.Progress, e.step, e.again = *result.Rollout, result.Step, result.Again || result.Reason == v1alpha1.ReasonNotRestarted && e.evicts(r.Inputs)
+	r.Progress, e.step = *result.Rollout, result.Step
+	e.again = result.Again || result.Reason == v1alpha1.ReasonNotRestarted && e.evicts(r.Inputs)
 	if !r.Unfinished() {
 		r = Rollout{Progress: r.Progress, Inputs: r.Inputs}
 	}

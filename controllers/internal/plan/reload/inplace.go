@@ -69,7 +69,8 @@ func (e *evaluation) misfit() outcome.Outcome {
 	if e.Strategy != InPlace || !slices.ContainsFunc(e.all, func(in input) bool { return in.refreshable(&e.record) }) {
 		return outcome.Outcome{}
 	}
-	return e.Limits.InPlace.Hook.Misfit(slices.DeleteFunc(slices.Clone(e.WatchedPods().Items), func(pod workload.Pod) bool { return pod.Outdated }))
+	current := slices.DeleteFunc(slices.Clone(e.WatchedPods().Items), func(pod workload.Pod) bool { return pod.Outdated })
+	return e.Limits.InPlace.Hook.Misfit(current)
 }
 
 // holdOnReload has a reason if the reload on record may not call its pods now.

@@ -135,7 +135,10 @@ func (byTrigger) obstacle(e *evaluation, what string) outcome.Outcome {
 
 // start gives a suspended CronJob the record alone.
 func (byTrigger) start(e *evaluation, d *delivery) *rollout.Start {
-	start := &rollout.Start{Write: rollout.Write{Edit: e.edit(d.record, false)}, Demand: rollout.Demand{Intent: "act on " + d.what, Forced: d.demand.Forced}}
+	start := &rollout.Start{
+		Write:  rollout.Write{Edit: e.edit(d.record, false)},
+		Demand: rollout.Demand{Intent: "act on " + d.what, Forced: d.demand.Forced},
+	}
 	if !e.Workload.Suspended {
 		// The same for each try at one change, and never for two.
 		id := sha256.Sum256([]byte(e.Workload.Annotations[v1alpha1.ReloadRecordAnnotation] + workload.Hash(d.record.Digests)))

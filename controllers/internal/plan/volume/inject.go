@@ -162,8 +162,9 @@ func (p *Planner) refusal(w *workload.Workload, m *merger, verify func(*Planner)
 		return claims[0].String() + " is ReadWriteOncePod, so the manager gives it to one workload afterwards"
 	}
 	// A policy engine that has refused the patch for another workload would refuse the owner's write.
+	current := p.patch.Status.ObservedGeneration == p.patch.GetGeneration()
 	for _, other := range p.patch.Status.Targets {
-		if other.Reason == v1alpha1.ReasonRefused && other.Namespace == w.Namespace && p.patch.Status.ObservedGeneration == p.patch.GetGeneration() {
+		if current && other.Reason == v1alpha1.ReasonRefused && other.Namespace == w.Namespace {
 			return "it was refused for " + other.Kind + "/" + other.Name
 		}
 	}

@@ -113,23 +113,23 @@ func TestAnUpdateGetsNothingThatItDidNotHave(t *testing.T) {
 }
 
 func TestInjectionAddsNothingForAPatchThatIsHeld(t *testing.T) {
-	for want, hold := range map[string]func(*v1alpha1.VolumePatch) error{
-		"it is suspended":  func(p *v1alpha1.VolumePatch) error { p.Spec.Suspend = true; return nil },
-		"it is a dry run":  func(p *v1alpha1.VolumePatch) error { p.Spec.DryRun = true; return nil },
-		"no container":     func(p *v1alpha1.VolumePatch) error { p.Spec.Mounts[0].Containers = []string{"other"}; return nil },
-		"would be refused": func(*v1alpha1.VolumePatch) error { return errors.New("would be refused") },
-		"it is halted": func(p *v1alpha1.VolumePatch) error {
-			p.Status.Failures = []v1alpha1.FailedChange{{ID: "Y5LlX8E8Uz9U"}}
-			return nil
-		},
-		"refused for Job/x": func(p *v1alpha1.VolumePatch) error {
+	for want, test := range map[string]struct {
+		hold    func(*v1alpha1.VolumePatch)
+		refusal error
+	}{
+		"it is suspended":  {hold: func(p *v1alpha1.VolumePatch) { p.Spec.Suspend = true }},
+		"it is a dry run":  {hold: func(p *v1alpha1.VolumePatch) { p.Spec.DryRun = true }},
+		"no container":     {hold: func(p *v1alpha1.VolumePatch) { p.Spec.Mounts[0].Containers = []string{"other"} }},
+		"would be refused": {hold: func(*v1alpha1.VolumePatch) {}, refusal: errors.New("would be refused")},
+		"it is halted":     {hold: func(p *v1alpha1.VolumePatch) { p.Status.Failures = []v1alpha1.FailedChange{{ID: "Y5LlX8E8Uz9U"}} }},
+		"refused for Job/x": {hold: func(p *v1alpha1.VolumePatch) {
 			p.Status.Targets = []v1alpha1.ObjectStatus{{Kind: "Job", Name: "x", Reason: v1alpha1.ReasonRefused}}
-			return nil
-		},
+		}},
 	} {
 		c := newCluster(NewWithT(t), corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}}, 1)
 		patch, before := caPatch(c), slices.Clone(c.text())
-		c.Expect(c.admit(nil, hold(patch), patch)).To(ConsistOf(And(HavePrefix("VolumePatch/ca adds nothing now: "), ContainSubstring(want))))
+		test.hold(patch)
+		c.Expect(c.admit(nil, test.refusal, patch)).To(ConsistOf(And(HavePrefix("VolumePatch/ca adds nothing now: "), ContainSubstring(want))))
 		c.Expect(c.text()).To(MatchJSON(before))
 	}
 }

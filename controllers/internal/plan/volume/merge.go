@@ -114,7 +114,8 @@ func (m *merger) placeMount(want Mount) *outcome.Outcome {
 	if c == nil {
 		return containerNotFound(want.Container, m.live)
 	}
-	if slices.ContainsFunc(c.Devices, func(d corev1.VolumeDevice) bool { return samePath(d.DevicePath, want.MountPath) || d.Name == want.Name }) {
+	clashes := func(d corev1.VolumeDevice) bool { return samePath(d.DevicePath, want.MountPath) || d.Name == want.Name }
+	if slices.ContainsFunc(c.Devices, clashes) {
 		return taken("a block device")
 	}
 	at := slices.IndexFunc(c.Mounts, func(live corev1.VolumeMount) bool { return samePath(live.MountPath, want.MountPath) })

@@ -33,7 +33,8 @@ func (p *Planner) mergeSpec(w *workload.Workload, record Record) (*merger, *outc
 // resolve spreads a patch's mounts and variables over one workload's containers.
 func resolve(spec *v1alpha1.VolumePatchSpec, live *workload.Storage) (Set, *outcome.Outcome) {
 	twice := func(field, what, container string) (Set, *outcome.Outcome) {
-		return Set{}, new(outcome.Stalled.Becausef(v1alpha1.ReasonConflict, "%s has %s twice for container %q; remove one", field, what, container))
+		return Set{}, new(outcome.Stalled.Becausef(v1alpha1.ReasonConflict,
+			"%s has %s twice for container %q; remove one", field, what, container))
 	}
 	set := Set{Volumes: spec.Volumes}
 	for _, m := range spec.Mounts {
