@@ -46,16 +46,6 @@ resource "kubernetes_service_v1" "web" {
   }
 }
 
-resource "kubernetes_manifest" "prune" {
-  depends_on = [kubernetes_service_v1.web]
-  manifest = {
-    apiVersion = "upkeep.dev/v1alpha1"
-    kind       = "PruneSet"
-    metadata   = { name = "shop", namespace = "%[1]s" }
-    spec       = { selector = {}, kinds = ["Service"], version = var.release, gracePeriod = "0s" }
-  }
-}
-
 resource "kubernetes_deployment_v1" "web" {
   depends_on = [kubernetes_config_map_v1.config]
   metadata {
@@ -103,8 +93,11 @@ var _ = Describe("OpenTofu", func() {
 	BeforeEach(func() {
 		tofuPeer.require()
 		ns = harness.NewNamespace()
-		settings := manual("deploy-tools.md", ns)
-		files := harness.Files{"provider.tf": settings["tofu/provider.tf"], "main.tf": fmt.Sprintf(tofuApp, ns.Name, settings["tofu/lifecycle"])}
+		settings := manual("deploy-tools.md", ns, `namespace   = "shop"`, `namespace = "`+ns.Name+`"`, `"30s"`, `"0s"`)
+		files := harness.Files{
+			"provider.tf": settings["tofu/provider.tf"], "prune.tf": settings["tofu/prune.tf"],
+			"main.tf": fmt.Sprintf(tofuApp, ns.Name, settings["tofu/lifecycle"]),
+		}
 		dir = files.WriteTo(GinkgoT().TempDir())
 		Expect(tofu("init", "-plugin-dir="+tofuPeer.path("plugins"))).To(Succeed())
 		Expect(apply()).To(Succeed())

@@ -62,7 +62,7 @@ func (p peer) require() {
 	}
 	if _, err := os.Stat(p.path("crds")); err == nil {
 		kubectl("", "apply", "--server-side", "--force-conflicts", "-f", p.path("crds"))
-		kubectl("", "wait", "--for=condition=Established", "crd", "--all")
+		harness.AwaitCRDs()
 	}
 }
 

@@ -50,11 +50,33 @@ func guardedApp(i int) *appsv1.Deployment {
 }
 
 func (w *world) populateGuarded(ctx context.Context, admin cluster.User) error {
-	errs := []error{admin.CreateNamespace(ctx, guarded), w.client.Create(ctx, guardedConfig("good", "first"))}
+	return errors.Join(admin.CreateNamespace(ctx, guarded), w.client.Create(ctx, guardedConfig("good", "first")),
+		w.createGuarded(ctx, 0), w.client.Create(ctx, guardedPolicy()))
+}
+
+func (w *world) createGuarded(ctx context.Context, round int) (err error) {
 	for i := range guardedApps {
-		errs = append(errs, w.client.Create(ctx, guardedApp(i)))
+		err = errors.Join(err, w.client.Create(ctx, guardedApp(round*guardedApps+i)))
 	}
-	return errors.Join(append(errs, w.client.Create(ctx, guardedPolicy()))...)
+	return err
+}
+
+// renewGuarded replaces the Deployments. The canary is restarted six times in two rounds, and after ten Upkeep would back off.
+func (s *soak) renewGuarded(ctx context.Context, round int) error {
+	err := s.client.DeleteAllOf(ctx, &appsv1.Deployment{}, client.InNamespace(guarded))
+	if err = errors.Join(err, s.createGuarded(ctx, round)); err != nil {
+		return err
+	}
+	return s.await(ctx, func(ctx context.Context) error {
+		var apps appsv1.DeploymentList
+		err := s.client.List(ctx, &apps, client.InNamespace(guarded))
+		for _, d := range apps.Items {
+			if d.Status.AvailableReplicas != *d.Spec.Replicas {
+				return fmt.Errorf("%s is not available: %+v", keyOf(&d), d.Status)
+			}
+		}
+		return err
+	})
 }
 
 func putsBack(round int) bool  { return round%6 == 1 }
@@ -79,6 +101,11 @@ func (s *soak) guardedIs(ctx context.Context, reason string) error {
 func (s *soak) beginRollback(ctx context.Context, round int) error {
 	if !putsBack(round) && !racesAFix(round) {
 		return nil
+	}
+	if putsBack(round) && round > 1 {
+		if err := s.renewGuarded(ctx, round); err != nil {
+			return err
+		}
 	}
 	if err := s.guardedIs(ctx, v1alpha1.ReasonUpToDate); err != nil {
 		return err

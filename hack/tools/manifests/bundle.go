@@ -117,7 +117,8 @@ func addWebhook(csv *olm.ClusterServiceVersion, webhook admissionv1.MutatingWebh
 		Type: olm.MutatingAdmissionWebhook, GenerateName: webhook.Name, DeploymentName: strategy.DeploymentSpecs[0].Name,
 		ContainerPort: *webhook.ClientConfig.Service.Port, TargetPort: new(intstr.FromInt32(port)),
 		WebhookPath: webhook.ClientConfig.Service.Path,
-		Rules:       webhook.Rules, FailurePolicy: webhook.FailurePolicy, TimeoutSeconds: webhook.TimeoutSeconds, SideEffects: webhook.SideEffects,
+		Rules:       webhook.Rules, FailurePolicy: webhook.FailurePolicy,
+		TimeoutSeconds: webhook.TimeoutSeconds, SideEffects: webhook.SideEffects,
 		AdmissionReviewVersions: webhook.AdmissionReviewVersions, ReinvocationPolicy: webhook.ReinvocationPolicy,
 	}}
 }

@@ -23,7 +23,7 @@ func install(r release) (*cluster.Process, string) {
 	GinkgoHelper()
 	admin := harness.Namespace{User: harness.Cluster.User}
 	admin.MustKubectl("apply", "--server-side", "-k", filepath.Join(r.root, "config/crd"))
-	admin.MustKubectl("wait", "--for=condition=Established", "crd", "--all")
+	harness.AwaitCRDs()
 	address := harness.FreeAddress()
 	manager := harness.Cluster.NewProcess(r.manager, "--kubeconfig="+harness.Cluster.Kubeconfig, "--reloader-compat",
 		"--health-probe-bind-address=0", "--metrics-secure=false", "--metrics-bind-address="+address)

@@ -160,7 +160,7 @@ var _ = Describe("A patch's life", func() {
 		a.rest()
 		DeferCleanup(func() {
 			a.MustKubectl("apply", "--server-side", "-f", cluster.Path("config/crd/bases/upkeep.dev_volumepatches.yaml"))
-			a.MustKubectl("wait", "--for=condition=Established", "crd/volumepatches.upkeep.dev")
+			harness.AwaitCRDs()
 			harness.RestartManager()
 		})
 		a.MustKubectl("delete", "crd", "volumepatches.upkeep.dev", "--timeout=2m")

@@ -84,7 +84,7 @@ func start(ctx context.Context, options Options) {
 		Expect(Cluster.Kubectl(ctx, "", "apply", "--server-side", "-f", cluster.Path(file))).Error().NotTo(HaveOccurred())
 	}
 	if len(options.Manifests) > 0 {
-		Expect(Cluster.Kubectl(ctx, "", "wait", "--for=condition=Established", "crd", "--all")).Error().NotTo(HaveOccurred())
+		AwaitCRDs()
 	}
 	if !options.NoManager {
 		Manager, err = Cluster.NewManager(ctx, options.ManagerArgs...)
@@ -139,4 +139,13 @@ func RecordRequests() func() []cluster.Request {
 	}
 	offset := len(all())
 	return func() []cluster.Request { return all()[offset:] }
+}
+
+// AwaitCRDs returns once every CRD is served. It asks again, since kubectl wait fails on a CRD that has no conditions yet.
+func AwaitCRDs() {
+	GinkgoHelper()
+	Eventually(func() error {
+		_, err := Cluster.Kubectl(context.Background(), "", "wait", "--for=condition=Established", "crd", "--all")
+		return err
+	}).Should(Succeed())
 }
