@@ -25,7 +25,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 )
 
-// server is an API server that cannot stream lists. It has ConfigMaps in the namespace "a", and nothing else.
+// server is an API server that streams only the lists in streams. It has ConfigMaps in the namespace "a", and nothing else.
 type server struct {
 	client.WithWatch
 	*WithT
@@ -36,6 +36,8 @@ type server struct {
 	configMaps []corev1.ConfigMap
 	events     *watch.RaceFreeFakeWatcher
 	forbidden  []string
+	// streams each send the events of one streamed list of ConfigMaps.
+	streams []func(*watch.RaceFreeFakeWatcher)
 	// watching counts the open watches by kind, and changes are those of ConfigMaps that the view has published.
 	watching map[string]int
 	changes  []string
@@ -114,13 +116,17 @@ func (s *server) List(_ context.Context, list client.ObjectList, options ...clie
 func (s *server) Watch(ctx context.Context, list client.ObjectList, options ...client.ListOption) (watch.Interface, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	events, kind := watch.NewRaceFreeFake(), list.GetObjectKind().GroupVersionKind().Kind
 	if (&client.ListOptions{}).ApplyOptions(options).Raw.SendInitialEvents != nil {
-		return nil, apierrors.NewBadRequest("sendInitialEvents is forbidden")
+		if kind != "ConfigMapList" || len(s.streams) == 0 {
+			return nil, apierrors.NewBadRequest("sendInitialEvents is forbidden")
+		}
+		s.streams[0](events)
+		s.streams = s.streams[1:]
 	}
 	if err := s.refusal(options); err != nil {
 		return nil, err
 	}
-	events, kind := watch.NewRaceFreeFake(), list.GetObjectKind().GroupVersionKind().Kind
 	if kind == "ConfigMapList" && namespaceOf(options) != "b" {
 		s.events = events
 	}
@@ -176,6 +182,35 @@ func TestOnlyDifferencesArePublishedAfterARelist(t *testing.T) {
 				s.do(func() { s.version, s.configMaps = test.version, test.have; test.end(s.events) })
 				s.Expect(s.changesIn(time.Minute)).To(Equal(test.want))
 				s.Expect(s.view.Readable("a")).To(BeTrue())
+			})
+		})
+	}
+}
+
+func TestWhatIsDeletedWhileAListIsStreamedIsGone(t *testing.T) {
+	type stream = func(*watch.RaceFreeFakeWatcher)
+	endOfList := func(events *watch.RaceFreeFakeWatcher) {
+		bookmark := configMap("", 20)
+		bookmark.Annotations = map[string]string{metav1.InitialEventsAnnotationKey: "true"}
+		events.Action(watch.Bookmark, &bookmark)
+	}
+	for name, streams := range map[string][]stream{
+		"before the list ends": {func(events *watch.RaceFreeFakeWatcher) {
+			events.Add(new(configMap("web", 10)))
+			events.Delete(new(configMap("web", 12)))
+			endOfList(events)
+		}},
+		"between a list that is cut short and the next": {func(events *watch.RaceFreeFakeWatcher) {
+			events.Add(new(configMap("web", 10)))
+			events.Stop()
+		}, endOfList},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withServer(t, nil, func(s *server) {
+				s.do(func() { s.version, s.streams = 20, streams; expire(s.events) })
+				changes := s.changesIn(time.Minute)
+				s.Expect(s.web()).To(Equal("nothing"))
+				s.Expect(changes).To(ConsistOf("web@10 to nothing"))
 			})
 		})
 	}

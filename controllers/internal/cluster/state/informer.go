@@ -164,8 +164,8 @@ func (i *informer) listAndWatch(ctx context.Context) error {
 
 // replace puts a store in the present one's place, and publishes the differences.
 func (i *informer) replace(next *objectStore) {
+	next.listed()
 	previous := i.store.Swap(next)
-	next.forgetEarlier()
 	for _, o := range next.list("") {
 		i.publish(previous.published(o.key()), o)
 	}

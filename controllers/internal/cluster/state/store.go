@@ -62,9 +62,12 @@ func emptyStore() *objectStore {
 	return s
 }
 
-func (s *objectStore) forgetEarlier() {
+// listed drops what was kept for the list, once that is in the informer's store.
+func (s *objectStore) listed() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// No event tells of an object that was deleted while the list was streamed, or between two tries at that.
+	maps.DeleteFunc(s.newer, func(key string, _ *Object) bool { return s.published(key) == nil })
 	// A map keeps the size that it once had, and the whole list has passed through this one.
 	s.earlier, s.newer = nil, maps.Collect(maps.All(s.newer))
 }
