@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -158,12 +157,12 @@ func (f *future) read(ctx context.Context, query state.Query) ([]*state.Object, 
 		}
 		drafted.Unhealthy = nil // Only what is live already can be known to be unhealthy.
 		if at := slices.IndexFunc(objects, func(o *state.Object) bool { return o.Name() == drafted.Name() }); at >= 0 {
-			if maps.Equal(objects[at].Labels, drafted.Labels) {
+			if objects[at].Labels == drafted.Labels {
 				drafted.Unhealthy = objects[at].Unhealthy
 			}
 			objects = slices.Delete(objects, at, at+1)
 		}
-		if query.Selector == nil || query.Selector.Matches(labels.Set(drafted.Labels)) {
+		if query.Selector == nil || query.Selector.Matches(drafted.Labels) {
 			objects = append(objects, drafted)
 		}
 	}

@@ -148,7 +148,7 @@ func (w *worldReader) readEach(ctx context.Context, namespace string, resources 
 		}
 		for _, o := range objects {
 			if query.Resource == kinds.Namespaces {
-				w.world.Namespace = o.Labels
+				w.world.Namespace = o.Labels.Set()
 			} else {
 				w.world.Users = append(w.world.Users, o.User)
 			}

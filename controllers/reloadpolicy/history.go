@@ -92,7 +92,7 @@ func (h *histories) concerned(change state.Change) (names []outcome.Ref) {
 	case changed.Source != nil:
 		sources = []refs.Object{changed.Source.Object}
 	case changed.Workload != nil:
-		sources = append(reload.SourcesOn(changed.Workload), reload.SourcesOn(cmp.Or(change.Old, changed).Workload)...)
+		sources = append(reload.SourcesOn(changed.Workload), reload.SourcesOn(cmp.Or(change.Old, changed).AsWorkload())...)
 	case isPolicy && !change.SpecChanged():
 		if was, is := before.Status.Failures, changed.WorkloadPolicy().Status.Failures; !equality.Semantic.DeepEqual(was, is) {
 			for _, failed := range slices.Concat(was, is) {

@@ -121,16 +121,17 @@ func (s Shared) forEngine(change state.Change) (_ engine.Change, matters bool) {
 		result.Sources = present(s.State.Source(change.Namespace, changed.History.Source()))
 		return result, len(result.Sources) > 0
 	case change.Resource == kinds.Namespaces:
-		return engine.Change{Namespace: changed.Ref.Name}, change.Old == nil || !maps.Equal(before.Labels, after.Labels)
+		return engine.Change{Namespace: changed.Ref.Name}, change.Old == nil || before.Labels != after.Labels
 	case changed.Source != nil:
 		result.Sources = present(before.Source, after.Source)
 		return result, !config.Same(before.Source, after.Source)
 	case change.Resource == kinds.Pods:
 		result.Workloads = present(s.State.OwnerOf(before), s.State.OwnerOf(after))
-	case changed.Workload != nil:
-		result.Workloads = present(before.Workload, after.Workload, s.State.OwnerOf(changed))
-		result.Relabelled = changed.Workload.Mode != workload.Inert && (before.UID != after.UID ||
-			!maps.Equal(before.Workload.PodLabels, after.Workload.PodLabels) || before.Workload.Owned != after.Workload.Owned)
+	case changed.Workload != nil || changed.ReplicaSet != nil:
+		was, is := before.AsWorkload(), after.AsWorkload()
+		result.Workloads = present(was, is, s.State.OwnerOf(changed))
+		result.Relabelled = cmp.Or(is, was).Mode != workload.Inert &&
+			(before.UID != after.UID || !maps.Equal(was.PodLabels, is.PodLabels) || was.Owned != is.Owned)
 	}
 	result.Workloads = s.State.WithPartners(result.Workloads)
 	return result, len(result.Workloads) > 0

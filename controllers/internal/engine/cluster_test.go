@@ -300,6 +300,8 @@ func (c *cluster) Workload(key workload.Key) *workload.Workload {
 
 func (*cluster) NamespaceLabels(string) (labels.Set, bool) { return nil, true }
 
+func (*cluster) ReplicaSetsNamed(_, _ string) []*workload.Workload { return nil }
+
 func (c *cluster) Workloads(string) (all []*workload.Workload) {
 	defer c.lock()()
 	for _, d := range c.apps {

@@ -37,8 +37,9 @@ type Cluster interface {
 	// Err says why the workloads of one kind are not known, or is nil.
 	Err(resource schema.GroupResource, namespace string) error
 	Workload(key workload.Key) *workload.Workload
-	// Workloads returns those in a namespace, or with "" in all.
+	// Workloads returns those in a namespace, or with "" in all. Only ReplicaSetsNamed is sure to have ReplicaSets with an owner.
 	Workloads(namespace string) []*workload.Workload
+	ReplicaSetsNamed(namespace, name string) []*workload.Workload
 	WatchedPods(w *workload.Workload) *workload.Pods
 	// Freezes returns those that reach a namespace. They may be nil, or have ended.
 	Freezes(namespace string) []*gate.Freeze

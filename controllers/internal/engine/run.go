@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -10,6 +11,7 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/target"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
@@ -90,7 +92,13 @@ func (r *run[Memo]) takeDirty() (entries []*entry[Memo]) {
 // time, the cause may be the fix for a request that failed.
 func (r *run[Memo]) rescan(dirty sets.Set[workload.Key], forCause bool) {
 	r.rescanAt = r.now.Add(RescanInterval)
-	for _, w := range r.Cluster.Workloads(r.policy.Ref.Namespace) {
+	workloads := r.Cluster.Workloads(r.policy.Ref.Namespace)
+	for _, named := range cmp.Or(r.policy.Targets, &target.Set{}).Entries {
+		if named.Selector == nil && slices.Contains(named.Resources, workload.ReplicaSets) {
+			workloads = append(workloads, r.Cluster.ReplicaSetsNamed(r.policy.Ref.Namespace, named.Ref.Name)...)
+		}
+	}
+	for _, w := range workloads {
 		if r.policy.covers(w) {
 			dirty.Insert(w.Key)
 		}

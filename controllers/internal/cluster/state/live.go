@@ -216,7 +216,7 @@ func (c *Cluster) LiveNamespaceLabels(ctx context.Context, namespace string) (la
 	}
 	live, err := c.Live(ctx, Query{Resource: kinds.Namespaces, Name: namespace, MetadataOnly: true})
 	if len(live) > 0 {
-		return live[0].Labels, nil
+		return live[0].namespaceLabels, nil
 	} else if apierrors.IsForbidden(err) {
 		return nil, nil
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -34,6 +35,7 @@ type Object struct {
 	User      *prune.User
 	Unhealthy *health.Problem
 
+	// Workload is not kept for a watched ReplicaSet that has a controller; see AsWorkload.
 	Workload   *workload.Workload
 	ReplicaSet *workload.ReplicaSet
 	Pod        *workload.Pod
@@ -47,6 +49,8 @@ type Object struct {
 	Freeze  *gate.Freeze
 
 	controller *prune.Owner
+	// namespaceLabels are a Namespace's Labels, unpacked.
+	namespaceLabels map[string]string
 }
 
 // Project reduces an object, which must state its kind, and may alter it. A kind that is not built in must be unstructured.
@@ -60,7 +64,7 @@ func (c *Cluster) Project(resource schema.GroupResource, object client.Object) *
 		o.ReplicaSet = workload.ReplicaSetOf(object)
 	}
 	if resource == kinds.Namespaces {
-		o.Freeze = gate.FreezeOf(object)
+		o.Freeze, o.namespaceLabels = gate.FreezeOf(object), object.GetLabels()
 	}
 	if _, metadataOnly := object.(*metav1.PartialObjectMetadata); metadataOnly {
 		return o
@@ -69,9 +73,9 @@ func (c *Cluster) Project(resource schema.GroupResource, object client.Object) *
 	if isWorkload {
 		o.Workload = workload.Of(workloadKind, object)
 	}
-	o.User = prune.UserOf(resource, kind.GroupKind(), object, workloadKind.Path)
+	o.User = prune.UserOf(resource, &o.Object, object, workloadKind.Path)
 	o.projectKind(resource, object, c.clock.Now())
-	if len(o.Labels) > 0 && len(o.Owners) == 0 { // No other object can be of a PruneSet's current version.
+	if o.Labels != "" && len(o.Owners) == 0 { // No other object can be of a PruneSet's current version.
 		o.Unhealthy = health.Check(object, o.Workload)
 	}
 	return o
@@ -114,6 +118,19 @@ func (o *Object) inherit(previous *Object, now time.Time) {
 	case o.Mounted != nil:
 		config.InheritMounted(previous.Mounted, o.Mounted)
 	}
+}
+
+// AsWorkload is Workload, also for a ReplicaSet that has a controller. Most workloads are such, and nothing can be done to
+// them, so their snapshots are made on demand.
+func (o *Object) AsWorkload() *workload.Workload {
+	if o.Workload != nil || o.ReplicaSet == nil {
+		return o.Workload
+	}
+	set := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{
+		Namespace: o.Namespace, Name: o.Ref.Name, UID: o.UID, ResourceVersion: o.ResourceVersion, Generation: o.Generation,
+		OwnerReferences: []metav1.OwnerReference{{Kind: o.controller.Ref.Kind, Name: o.controller.Ref.Name, Controller: new(true)}},
+	}}
+	return workload.Of(workload.Kind{Resource: workload.ReplicaSets}, set)
 }
 
 // is reports whether the projection, which may be nil, is of some version of an object.

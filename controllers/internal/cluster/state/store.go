@@ -126,6 +126,9 @@ func (s *objectStore) admit(object client.Object, c *Cluster, resource schema.Gr
 		return known
 	}
 	next := c.Project(resource, object) // Not under the lock, since it hashes all of a Secret.
+	if next.ReplicaSet != nil {
+		next.Workload = nil
+	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -25,7 +25,7 @@ func (c *Cluster) Watched(_ context.Context, q Query) ([]*Object, error) {
 		return nil, err
 	}
 	objects := slices.DeleteFunc(c.List(q.Resource, q.Namespace), func(o *Object) bool {
-		return q.Name != "" && o.Ref.Name != q.Name || q.Selector != nil && !q.Selector.Matches(labels.Set(o.Labels))
+		return q.Name != "" && o.Ref.Name != q.Name || q.Selector != nil && !q.Selector.Matches(o.Labels)
 	})
 	slices.SortFunc(objects, func(a, b *Object) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Ref.Name, b.Ref.Name))
@@ -85,13 +85,21 @@ func (c *Cluster) workloadKind(resource schema.GroupResource) (workload.Kind, bo
 
 // Workload returns one workload of one of WorkloadKinds, or nil.
 func (c *Cluster) Workload(key workload.Key) *workload.Workload {
-	if o := c.Get(key.Resource, key.Namespace, key.Name); o != nil && o.Workload != nil {
-		return c.joined(o.Workload, c.runners(key.Namespace))
+	if o := c.Get(key.Resource, key.Namespace, key.Name); o != nil {
+		if w := o.AsWorkload(); w != nil {
+			return c.joined(w, c.runners(key.Namespace))
+		}
 	}
 	return nil
 }
 
-// Workloads returns those in a namespace, or with "" in all.
+// ReplicaSetsNamed returns those of one name in a namespace, or with "" in all, whether or not they have a controller.
+func (c *Cluster) ReplicaSetsNamed(namespace, name string) []*workload.Workload {
+	named := slices.DeleteFunc(c.List(workload.ReplicaSets, namespace), func(o *Object) bool { return o.Ref.Name != name })
+	return pick(named, (*Object).AsWorkload)
+}
+
+// Workloads returns those in a namespace, or with "" in all. It may leave out the ReplicaSets that have a controller.
 func (c *Cluster) Workloads(namespace string) (all []*workload.Workload) {
 	for _, kind := range c.WorkloadKinds {
 		all = append(all, pick(c.List(kind.Resource, namespace), workloadOf)...)
@@ -165,7 +173,7 @@ func (c *Cluster) History(namespace string, source refs.Object) history.Log {
 // NamespaceLabels returns a namespace's labels, if they are known.
 func (c *Cluster) NamespaceLabels(namespace string) (labels.Set, bool) {
 	if o := c.Get(kinds.Namespaces, "", namespace); o != nil {
-		return o.Labels, true
+		return o.namespaceLabels, true
 	}
 	return nil, false
 }

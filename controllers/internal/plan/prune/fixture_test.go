@@ -122,7 +122,7 @@ func (n *namespace) user(object *unstructured.Unstructured) *User {
 	}
 	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
 	resource.Resource = strings.Replace(resource.Resource, "gatewaies", "gateways", 1)
-	if referrer := newReferrer(resource.GroupResource(), object.GroupVersionKind().GroupKind(), object); referrer != nil {
+	if referrer := newReferrer(resource.GroupResource(), new(nodeOf(object.GroupVersionKind().GroupKind(), object)), object); referrer != nil {
 		return referrer
 	}
 	typed, err := clientscheme.Scheme.New(object.GroupVersionKind())
@@ -133,7 +133,7 @@ func (n *namespace) user(object *unstructured.Unstructured) *User {
 		n.t.Fatalf("%s: %v", object.GetName(), err)
 	}
 	builtin, _ := typed.(metav1.Object)
-	return newUser(object.GroupVersionKind().GroupKind(), builtin)
+	return newUser(NewObject(object.GroupVersionKind().GroupKind(), builtin), builtin)
 }
 
 // health judges a built-in workload in its own type, as the manager does.

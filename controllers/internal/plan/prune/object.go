@@ -60,7 +60,7 @@ func kindOf(ref outcome.Ref) schema.GroupKind {
 type Object struct {
 	Node
 	ResourceVersion string
-	Labels          map[string]string
+	Labels          Labels
 
 	// keepMarks are the few annotations that bear on a decision, and annotations is a digest of them all.
 	keepMarks   map[string]string
@@ -78,14 +78,14 @@ func NewObject(kind schema.GroupKind, meta metav1.Object) *Object {
 	object := &Object{
 		Node:            nodeOf(kind, meta),
 		ResourceVersion: meta.GetResourceVersion(),
-		Labels:          meta.GetLabels(),
+		Labels:          LabelsOf(meta.GetLabels()),
 		keepMarks:       marksOf(meta.GetAnnotations()),
 		annotations:     idOf(fmt.Sprintf("%q", meta.GetAnnotations())),
 		finalizers:      meta.GetFinalizers(),
 		applied:         WrittenByApply(kind.Kind, meta),
 		created:         creationOf(meta),
 	}
-	if len(object.Owners) == 0 && len(object.Labels) > 0 { // An owned object's labels speak for no release.
+	if len(object.Owners) == 0 && object.Labels != "" { // An owned object's labels speak for no release.
 		object.labelledAt = setAfterCreation(meta, func(fields managedFields) fieldSet { return fields.Metadata.Labels })
 	}
 	if slices.ContainsFunc(meta.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Subresource != "" }) {
@@ -110,14 +110,14 @@ type Member struct {
 func (r *Rules) Member(resource schema.GroupResource, o *Object) *Member {
 	labelled := o.created
 	labelled.Second = cmp.Or(o.labelledAt["f:"+r.VersionLabel], labelled.Second)
-	return &Member{Object: o, Resource: resource, Version: o.Labels[r.VersionLabel], labelled: labelled}
+	return &Member{Object: o, Resource: resource, Version: o.Labels.Get(r.VersionLabel), labelled: labelled}
 }
 
 // SameManifest reports whether two readings of an object differ at most in status.
 func (o *Object) SameManifest(other *Object) bool {
 	sameSpec := o.ResourceVersion == other.ResourceVersion || o.Generation > 0 && o.Generation == other.Generation
 	return sameSpec && o.UID == other.UID && o.DeletedAt.Equal(other.DeletedAt) && o.annotations == other.annotations &&
-		maps.Equal(o.Labels, other.Labels) && slices.Equal(o.Owners, other.Owners) && slices.Equal(o.finalizers, other.finalizers)
+		o.Labels == other.Labels && slices.Equal(o.Owners, other.Owners) && slices.Equal(o.finalizers, other.finalizers)
 }
 
 // nameID stays the same when an object is re-created or relabelled.

@@ -21,7 +21,7 @@ import (
 // One that does is taken to use every object whose name it mentions.
 
 func customUser(object *unstructured.Unstructured) *User {
-	return &User{Node: nodeOf(object.GroupVersionKind().GroupKind(), object)}
+	return &User{Node: new(nodeOf(object.GroupVersionKind().GroupKind(), object))}
 }
 
 // decode reads the field at path into target, and reports whether it could.
@@ -81,7 +81,7 @@ func newReloadPolicyUser(policy *unstructured.Unstructured) *User {
 		u.use(kind.Group, kind.Kind, include.Name)
 		if include.Selector != nil {
 			selector := selectorOrAll(include.Selector)
-			u.patterns = append(u.patterns, func(o *Member) bool { return o.Kind() == kind && selector.Matches(labels.Set(o.Labels)) })
+			u.patterns = append(u.patterns, func(o *Member) bool { return o.Kind() == kind && selector.Matches(o.Labels) })
 		}
 	}
 	return u
@@ -102,7 +102,7 @@ func newPruneSetUser(object *unstructured.Unstructured) *User {
 	}
 	selector, version := selectorOrAll(&spec.Selector), spec.Version.String()
 	u.isCurrent = func(o *Member) bool {
-		return o.Labels[spec.VersionLabel] == version && selector.Matches(labels.Set(o.Labels)) && slices.Contains(covered, o.Resource)
+		return o.Labels.Get(spec.VersionLabel) == version && selector.Matches(o.Labels) && slices.Contains(covered, o.Resource)
 	}
 	return u
 }

@@ -3,12 +3,13 @@ package prune
 import (
 	"cmp"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -44,7 +45,7 @@ var keepMarkers = []keepMarker{
 }
 
 // find returns the value that makes the marker apply, if there is one.
-func (m keepMarker) find(metadata map[string]string) (string, bool) {
+func (m keepMarker) find(metadata iter.Seq2[string, string]) (string, bool) {
 	for key, list := range metadata {
 		if !strings.EqualFold(key, m.key) {
 			continue
@@ -61,7 +62,7 @@ func (m keepMarker) find(metadata map[string]string) (string, bool) {
 func marksOf(annotations map[string]string) map[string]string {
 	marks := map[string]string{}
 	for _, marker := range keepMarkers {
-		if value, ok := marker.find(annotations); ok {
+		if value, ok := marker.find(maps.All(annotations)); ok {
 			marks[marker.key] = value
 		}
 	}
@@ -77,9 +78,9 @@ func marksOf(annotations map[string]string) map[string]string {
 // markedBy explains the keep marker that an object carries, or is empty.
 func (r *Rules) markedBy(o *Member) string {
 	for _, marker := range keepMarkers {
-		value, ok := marker.find(o.keepMarks)
+		value, ok := marker.find(maps.All(o.keepMarks))
 		if !ok {
-			value, ok = marker.find(o.Labels)
+			value, ok = marker.find(o.Labels.All)
 		}
 		ignored := slices.ContainsFunc(r.spec.IgnoreKeepMarkers, func(key string) bool { return strings.EqualFold(key, marker.key) })
 		switch {
@@ -106,21 +107,21 @@ var (
 
 // belongsTo names the system whose own object this is, or is empty.
 func (r *Rules) belongsTo(o *Member) string {
-	addOn := o.Version == "" || slices.ContainsFunc(addOnLabels, labels.Set(o.Labels).Has)
+	addOn := o.Version == "" || slices.ContainsFunc(addOnLabels, o.Labels.Has)
 	switch {
 	case addOn && slices.Contains(kubernetesNamespaces, r.set.Namespace), slices.Contains(inEveryNamespace, o.Ref),
 		r.set.Namespace == metav1.NamespaceDefault && o.Ref.Name == "kubernetes" &&
 			slices.Contains([]string{"Service", "Endpoints", "EndpointSlice"}, o.Ref.Kind):
 		return "Kubernetes"
-	case o.Kind() == pruneSetKind, o.Labels[v1alpha1.BackupLabel] != "",
-		o.Labels["app.kubernetes.io/name"] == "upkeep", o.Labels["app.kubernetes.io/managed-by"] == "upkeep",
+	case o.Kind() == pruneSetKind, o.Labels.Get(v1alpha1.BackupLabel) != "",
+		o.Labels.Get("app.kubernetes.io/name") == "upkeep", o.Labels.Get("app.kubernetes.io/managed-by") == "upkeep",
 		r.set.Namespace == r.systemNamespace && strings.HasPrefix(o.Ref.Name, "upkeep"):
 		return "Upkeep"
-	case o.Labels["owner"] == "helm" && o.Labels["name"] != "" && o.Labels["status"] != "":
+	case o.Labels.Get("owner") == "helm" && o.Labels.Get("name") != "" && o.Labels.Get("status") != "":
 		// Helm labels the record of each revision with version: N.
 		return "Helm's release history"
-	case cmp.Or(o.Labels[v1alpha1.SetNamespaceLabel], r.set.Namespace) != r.set.Namespace:
-		return fmt.Sprintf("PruneSet/%s in %s", o.Labels[v1alpha1.SetLabel], o.Labels[v1alpha1.SetNamespaceLabel])
+	case cmp.Or(o.Labels.Get(v1alpha1.SetNamespaceLabel), r.set.Namespace) != r.set.Namespace:
+		return fmt.Sprintf("PruneSet/%s in %s", o.Labels.Get(v1alpha1.SetLabel), o.Labels.Get(v1alpha1.SetNamespaceLabel))
 	}
 	return ""
 }

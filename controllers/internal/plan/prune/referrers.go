@@ -3,6 +3,7 @@ package prune
 import (
 	"cmp"
 	"slices"
+	"unique"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,12 +64,12 @@ func IsReferrer(resource schema.GroupResource) bool {
 }
 
 // newReferrer returns nil unless the resource is that of a referrer.
-func newReferrer(resource schema.GroupResource, kind schema.GroupKind, object metav1.Object) *User {
+func newReferrer(resource schema.GroupResource, node *Node, object metav1.Object) *User {
 	at := slices.IndexFunc(referrers, func(r referrer) bool { return r.resource == resource })
 	if at < 0 {
 		return nil
 	}
-	u := &User{Node: nodeOf(kind, object), home: object.GetNamespace()}
+	u := &User{Node: node, home: object.GetNamespace()}
 	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(object) // API types always convert.
 	referrers[at].read(u, &unstructured.Unstructured{Object: fields})
 	return u
@@ -76,7 +77,7 @@ func newReferrer(resource schema.GroupResource, kind schema.GroupKind, object me
 
 // Reaches returns the namespaces in which a referrer names objects. The user may be nil.
 func (u *User) Reaches() (namespaces []string) {
-	for _, ref := range cmp.Or(u, &User{}).uses {
+	for _, ref := range cmp.Or(u, &User{}).Uses() {
 		if ref.Namespace != "" && !slices.Contains(namespaces, ref.Namespace) {
 			namespaces = append(namespaces, ref.Namespace)
 		}
@@ -113,9 +114,9 @@ type reference struct{ Group, Kind, Namespace, Name string }
 
 func (u *User) refer(to reference, defaultKind string) {
 	if to.Name != "" {
-		u.uses = append(u.uses, outcome.Ref{
+		u.uses = append(u.uses, unique.Make(outcome.Ref{
 			Group: to.Group, Kind: cmp.Or(to.Kind, defaultKind), Namespace: cmp.Or(to.Namespace, u.home), Name: to.Name,
-		})
+		}))
 	}
 }
 

@@ -99,7 +99,7 @@ func (u *usage) serving() map[types.UID]bool {
 	}
 	for _, user := range u.world.Users {
 		if user.ready {
-			for _, owner := range u.ancestors(&user.Node) {
+			for _, owner := range u.ancestors(user.Node) {
 				serving[owner] = true
 			}
 		}

@@ -80,7 +80,7 @@ func newUsage(p *Plan, namespace string, world World) *usage {
 		u.nodes[o.UID], u.byRef[o.Ref] = &o.Node, o
 	}
 	for _, user := range world.Users {
-		u.nodes[user.UID] = &user.Node
+		u.nodes[user.UID] = user.Node
 	}
 	for _, v := range p.Verdicts {
 		if v.Planned {
@@ -118,7 +118,7 @@ func (u *usage) spareOwners(rules *Rules) {
 	for _, user := range u.world.Users {
 		ephemeral := slices.ContainsFunc(user.Owners, func(o Owner) bool { return kindOf(o.Ref) == podKind })
 		if user.Kind() == claimKind && !ephemeral && !rules.spec.DeleteClaims {
-			for _, owner := range u.ancestors(&user.Node) {
+			for _, owner := range u.ancestors(user.Node) {
 				u.spare(owner, v1alpha1.ReasonHoldsData,
 					fmt.Sprintf("owns %s, whose data would be lost; set spec.deleteClaims to let it go", user.Ref))
 			}
@@ -136,7 +136,7 @@ func (u *usage) spareOwners(rules *Rules) {
 func (u *usage) spareReferred() {
 	for _, user := range u.world.Users {
 		used := u.usedBy(user)
-		if len(used) == 0 || u.leaves(&user.Node) {
+		if len(used) == 0 || u.leaves(user.Node) {
 			continue
 		}
 		name := user.Describe()
@@ -156,7 +156,7 @@ func (u *usage) spareReferred() {
 // that stays only because it is in use, as by a webhook, keeps its workloads also while none of their pods is ready.
 func (u *usage) spareLastBackends() {
 	for _, service := range u.world.Users {
-		if service.backends == nil || u.leaves(&service.Node) {
+		if service.backends == nil || u.leaves(service.Node) {
 			continue
 		}
 		pods, why := u.backends(service, true), "the only ready backend of "
@@ -177,8 +177,8 @@ func (u *usage) spareLastBackends() {
 // backends returns the ready pods that a Service selects, or else the unready ones.
 func (u *usage) backends(service *User, ready bool) (pods []*Node) {
 	for _, pod := range u.world.Users {
-		if pod.podLabels != nil && pod.ready == ready && service.backends.Matches(pod.podLabels) {
-			pods = append(pods, &pod.Node)
+		if pod.podLabels != "" && pod.ready == ready && service.backends.Matches(pod.podLabels) {
+			pods = append(pods, pod.Node)
 		}
 	}
 	return pods
@@ -188,7 +188,7 @@ func (u *usage) usedBy(user *User) (used []*Member) {
 	if user.namespaces != nil && !user.namespaces.Matches(u.world.Namespace) {
 		return nil
 	}
-	for _, ref := range user.uses {
+	for _, ref := range user.Uses() {
 		if ref.Namespace == u.namespace {
 			ref.Namespace = ""
 		}

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unique"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -26,18 +27,18 @@ import (
 
 // User is an object, selected or not, that may be a reason to keep another.
 type User struct {
-	Node
-
-	uses       []outcome.Ref        // with a namespace only for a referrer
-	home       string               // the namespace of a referrer
-	patterns   []func(*Member) bool // uses that no one name stands for
-	history    bool                 // it only serves a rollback
-	backends   labels.Selector      // of a Service
-	external   bool                 // of a Service whose endpoints someone else keeps
-	podLabels  labels.Set           // of a pod that has not finished, and is not terminating
-	ready      bool                 // of such a pod
-	isCurrent  func(*Member) bool   // of a PruneSet
-	namespaces labels.Selector      // of a cluster policy
+	*Node
+	// A workload, its ReplicaSets and its pods name the same objects, so they share the names.
+	uses       []unique.Handle[outcome.Ref] // with a namespace only for a referrer
+	home       string                       // the namespace of a referrer
+	patterns   []func(*Member) bool         // uses that no one name stands for
+	backends   labels.Selector              // of a Service
+	podLabels  Labels                       // of a pod that has not finished, and is not terminating
+	isCurrent  func(*Member) bool           // of a PruneSet
+	namespaces labels.Selector              // of a cluster policy
+	history    bool                         // it only serves a rollback
+	external   bool                         // of a Service whose endpoints someone else keeps
+	ready      bool                         // of a pod that has podLabels
 }
 
 // UserResources returns the resources whose objects can be users, given the custom kinds of workload. Owners come before
@@ -55,10 +56,10 @@ var builtinUsers = []schema.GroupResource{
 
 // UserOf reduces an object to what it refers to, or returns nil if its kind can be no user. templatePath is where a
 // custom workload has its pod template.
-func UserOf(resource schema.GroupResource, kind schema.GroupKind, object metav1.Object, templatePath []string) *User {
+func UserOf(resource schema.GroupResource, metadata *Object, object metav1.Object, templatePath []string) *User {
 	switch custom, _ := object.(*unstructured.Unstructured); {
 	case slices.Contains(builtinUsers, resource):
-		return newUser(kind, object)
+		return newUser(metadata, object)
 	case resource == kinds.PruneSets:
 		return newPruneSetUser(custom)
 	case slices.Contains(kinds.ReloadKinds, resource):
@@ -68,15 +69,15 @@ func UserOf(resource schema.GroupResource, kind schema.GroupKind, object metav1.
 	case templatePath != nil:
 		return newWorkloadUser(custom, templatePath)
 	}
-	return newReferrer(resource, kind, object)
+	return newReferrer(resource, &metadata.Node, object)
 }
 
 // newUser reduces a built-in object to what it refers to.
-func newUser(kind schema.GroupKind, object metav1.Object) *User {
-	u := &User{Node: nodeOf(kind, object)}
+func newUser(metadata *Object, object metav1.Object) *User {
+	u := &User{Node: &metadata.Node}
 	switch o := object.(type) {
 	case *corev1.Pod:
-		u.pod(o)
+		u.pod(o, metadata.Labels)
 	case *corev1.ReplicationController:
 		if o.Spec.Template != nil {
 			u.podSpec(&o.Spec.Template.Spec)
@@ -111,7 +112,13 @@ func newUser(kind schema.GroupKind, object metav1.Object) *User {
 }
 
 // Uses returns the objects that the user names.
-func (u *User) Uses() []outcome.Ref { return u.uses }
+func (u *User) Uses() []outcome.Ref {
+	named := make([]outcome.Ref, len(u.uses))
+	for i, ref := range u.uses {
+		named[i] = ref.Value()
+	}
+	return named
+}
 
 // IsHistory reports whether the user only serves a rollback.
 func (u *User) IsHistory() bool { return u.history }
@@ -125,7 +132,7 @@ func (u *User) Describe() string {
 }
 
 func (u *User) use(group, kind, name string) {
-	if ref := (outcome.Ref{Group: group, Kind: kind, Name: name}); name != "" && !slices.Contains(u.uses, ref) {
+	if ref := unique.Make(outcome.Ref{Group: group, Kind: kind, Name: name}); name != "" && !slices.Contains(u.uses, ref) {
 		u.uses = append(u.uses, ref)
 	}
 }
@@ -142,13 +149,13 @@ func (u *User) podSpec(spec *corev1.PodSpec) {
 	}
 }
 
-func (u *User) pod(pod *corev1.Pod) {
+func (u *User) pod(pod *corev1.Pod, podLabels Labels) {
 	if workload.Finished(pod) {
 		return
 	}
 	u.podSpec(&pod.Spec)
 	if !u.terminating() {
-		u.podLabels = pod.Labels
+		u.podLabels = podLabels
 		u.ready = slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 		})
