@@ -63,11 +63,12 @@ func (s Shared) Watch(wake func(state.Change) []outcome.Ref, resources ...schema
 	return s.WatchAfter(0, wake, resources...)
 }
 
-// WatchAfter is Watch with a delay. With no resources, it is for the changes of all that are watched.
+// WatchAfter is Watch with a delay. With no resources, it is for the changes of all that are watched, and a list
+// comes as one change instead of one for each new object.
 func (s Shared) WatchAfter(delay time.Duration, wake func(state.Change) []outcome.Ref, resources ...schema.GroupResource) Source {
 	return func(_ context.Context, q queue) error {
 		notify := func(change state.Change) {
-			if len(resources) == 0 || slices.Contains(resources, change.Resource) {
+			if len(resources) == 0 && !change.Listed || slices.Contains(resources, change.Resource) {
 				for _, policy := range wake(change) {
 					q.AddAfter(policy, delay)
 				}

@@ -51,6 +51,8 @@ type Change struct {
 	Resource  schema.GroupResource
 	Namespace string
 	Old, New  *Object
+	// Listed means that a list has found a new object, so a change with neither Old nor New is about to follow.
+	Listed bool
 }
 
 // SpecChanged reports whether the change is of more than an object's status, labels or annotations.

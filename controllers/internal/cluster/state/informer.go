@@ -167,7 +167,11 @@ func (i *informer) replace(next *objectStore) {
 	next.listed()
 	previous := i.store.Swap(next)
 	for _, o := range next.list("") {
-		i.publish(previous.published(o.key()), o)
+		if was := previous.published(o.key()); was != nil {
+			i.publish(was, o)
+		} else {
+			i.cluster.publish(Change{Resource: i.query.Resource, Namespace: o.Namespace, New: o, Listed: true})
+		}
 	}
 	for _, o := range previous.list("") {
 		if next.get(o.key()) == nil {
