@@ -735,10 +735,10 @@ spec:
                   timeoutSeconds: 5
                 resources:
                   limits:
-                    memory: 512Mi
+                    memory: 1Gi
                   requests:
                     cpu: 50m
-                    memory: 128Mi
+                    memory: 256Mi
                 securityContext:
                   allowPrivilegeEscalation: false
                   capabilities:

@@ -64,8 +64,8 @@ metrics:
 
 replicas: 2
 resources:
-  requests: {cpu: 50m, memory: 128Mi}
-  limits: {memory: 512Mi}
+  requests: {cpu: 50m, memory: 256Mi}
+  limits: {memory: 1Gi}
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""

@@ -46,8 +46,8 @@ spec:
           timeoutSeconds: 5
           periodSeconds: 5
         resources:
-          requests: {cpu: 50m, memory: 128Mi}
-          limits: {memory: 512Mi}
+          requests: {cpu: 50m, memory: 256Mi}
+          limits: {memory: 1Gi}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
