@@ -20,6 +20,8 @@ import (
 	"upkeep.dev/upkeep/test/internal/harness"
 )
 
+const leaseName = "upkeep"
+
 type manager struct {
 	*cluster.Process
 	probes, metrics string
@@ -36,6 +38,8 @@ func startManager(args ...string) manager {
 	DeferCleanup(func() {
 		m.Kill()
 		GinkgoWriter.Println(m.Log())
+		// A killed leader still holds its lease, which the next spec would take for that of its own leader.
+		kubectl("delete", "lease", leaseName, "--namespace="+cluster.SystemNamespace, "--ignore-not-found")
 	})
 	return m
 }
@@ -118,7 +122,7 @@ var _ = Describe("The manager", func() {
 	})
 
 	It("has a ready standby, hands over the lease when it stops or is killed, and logs JSON", func() {
-		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.SystemNamespace, Name: "upkeep"}}
+		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: cluster.SystemNamespace, Name: leaseName}}
 		holder := func() (string, error) {
 			err := harness.Refresh(lease)
 			return ptr.Deref(lease.Spec.HolderIdentity, ""), err
