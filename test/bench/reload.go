@@ -110,7 +110,7 @@ func (t *trial) oneByOne(ctx context.Context) error {
 	reactions, patches := make([]time.Duration, singles), make([]time.Duration, singles)
 	spent, err := t.costOf(ctx, t.contender, func() (err error) {
 		for i := range singles {
-			if reactions[i], err = t.react(ctx, i); err != nil {
+			if reactions[i], err = t.react(ctx, t.at("app", i)); err != nil {
 				return err
 			}
 			time.Sleep(apart)
@@ -133,13 +133,13 @@ func (t *trial) oneByOne(ctx context.Context) error {
 }
 
 // react times from the reply to a ConfigMap's write until its Deployment is seen to change.
-func (t *trial) react(ctx context.Context, i int) (time.Duration, error) {
-	t.watcher.reset()
-	if err := t.change(ctx, configMap(t.at("app", i))); err != nil {
+func (r *rig) react(ctx context.Context, app metav1.ObjectMeta) (time.Duration, error) {
+	r.watcher.reset()
+	if err := r.change(ctx, configMap(app)); err != nil {
 		return 0, err
 	}
 	written := time.Now()
-	seen, err := t.watcher.await(ctx, meta("app", i).Name)
+	seen, err := r.watcher.await(ctx, app.Name)
 	return seen.Sub(written), err
 }
 

@@ -30,7 +30,7 @@ func benchRollout(ctx context.Context, _ options) error {
 		requests := 0
 		for i := range apps {
 			spent, err := r.costOf(ctx, ours, func() error {
-				_, err := (&trial{rig: r}).react(ctx, i)
+				_, err := r.react(ctx, meta("app", i))
 				return err
 			})
 			if err != nil {
