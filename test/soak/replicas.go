@@ -14,8 +14,10 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -136,6 +138,23 @@ func (rs *replicas) free(ctx context.Context, dead *replica) error {
 	return rs.client.Update(ctx, lease)
 }
 
+// elect makes r the leader, by keeping the present one down until r has the lease.
+func (rs *replicas) elect(ctx context.Context, r *replica) error {
+	former, err := rs.leader(ctx)
+	if err != nil || former == r {
+		return err
+	}
+	former.Kill()
+	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return rs.free(ctx, former) }); err != nil {
+		return err
+	}
+	err = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+		lease, err := rs.lease(ctx)
+		return r.holds(lease), err
+	})
+	return errors.Join(err, former.Start())
+}
+
 // restart sends SIGTERM and starts the replica again.
 func (rs *replicas) restart(r *replica) error {
 	rs.mu.Lock()
@@ -176,13 +195,8 @@ func (rs *replicas) checkLogs() {
 	}
 }
 
-// goroutines counts the leader's.
-func (rs *replicas) goroutines(ctx context.Context) (count int, err error) {
-	leader, err := rs.leader(ctx)
-	if err != nil {
-		return 0, err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+leader.metrics+"/metrics", nil)
+func (r *replica) goroutines(ctx context.Context) (count int, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+r.metrics+"/metrics", nil)
 	if err != nil {
 		return 0, err
 	}

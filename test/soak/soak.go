@@ -95,9 +95,13 @@ func (s *soak) stop() error {
 }
 
 func (s *soak) play(ctx context.Context) error {
-	baseline, err := s.warmUp(ctx)
-	if err != nil {
-		return fmt.Errorf("before any fault: %w", err)
+	// Either replica may lead in the end, and the one that serves injection has more goroutines.
+	baselines := map[*replica]int{}
+	for _, r := range s.replicas.all {
+		var err error
+		if baselines[r], err = s.warmUp(ctx, r); err != nil {
+			return fmt.Errorf("before any fault: %w", err)
+		}
 	}
 	for round := 1; s.journal.total(edits) < s.changes || s.journal.total(strikes) < s.faults; round++ {
 		s.journal.logf("round %d", round)
@@ -108,13 +112,16 @@ func (s *soak) play(ctx context.Context) error {
 		fmt.Printf("round %d took %.0fs; so far %d edits, %d faults, %d actions\n",
 			round, time.Since(began).Seconds(), s.journal.total(edits), s.journal.total(strikes), s.journal.total(actions))
 	}
-	return s.checkGoroutines(ctx, baseline)
+	return s.checkGoroutines(ctx, baselines)
 }
 
-// warmUp returns the leader's goroutines at rest. Some start with its first Event, and some watches with a PruneSet's
-// first plan, so it is given a restart to make and a release to prune.
-func (s *soak) warmUp(ctx context.Context) (int, error) {
+// warmUp returns a replica's goroutines as a leader at rest. Some start with its first Event, and some watches with a
+// PruneSet's first plan, so it is given a restart to make and a release to prune.
+func (s *soak) warmUp(ctx context.Context, r *replica) (int, error) {
 	if err := s.settle(ctx); err != nil {
+		return 0, err
+	}
+	if err := s.replicas.elect(ctx, r); err != nil {
 		return 0, err
 	}
 	if err := errors.Join(s.changeConfig(ctx, s.apps[0]), s.releases.apply(ctx), s.releases.conclude(ctx)); err != nil {
@@ -123,7 +130,7 @@ func (s *soak) warmUp(ctx context.Context) (int, error) {
 	if err := s.settle(ctx); err != nil {
 		return 0, err
 	}
-	return s.replicas.goroutines(ctx)
+	return r.goroutines(ctx)
 }
 
 func (s *soak) round(ctx context.Context, number int) error {
@@ -184,16 +191,21 @@ func (s *soak) await(ctx context.Context, check func(context.Context) error) err
 	return nil
 }
 
-func (s *soak) checkGoroutines(ctx context.Context, baseline int) error {
+func (s *soak) checkGoroutines(ctx context.Context, baselines map[*replica]int) error {
 	return s.await(ctx, func(ctx context.Context) error {
-		count, err := s.replicas.goroutines(ctx)
+		leader, err := s.replicas.leader(ctx)
 		if err != nil {
 			return err
 		}
-		if count > baseline+spareGoroutines {
-			return fmt.Errorf("goroutine leak: the leader had %d at rest before any fault, and has %d now", baseline, count)
+		count, err := leader.goroutines(ctx)
+		if err != nil {
+			return err
 		}
-		fmt.Printf("the leader's goroutines: %d before, %d after\n", baseline, count)
+		baseline := baselines[leader]
+		if count > baseline+spareGoroutines {
+			return fmt.Errorf("goroutine leak: %s had %d at rest before any fault, and has %d now", leader.name, baseline, count)
+		}
+		fmt.Printf("the goroutines of the leader, %s: %d before, %d after\n", leader.name, baseline, count)
 		return nil
 	})
 }
