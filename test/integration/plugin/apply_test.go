@@ -39,6 +39,29 @@ var _ = Describe("apply", func() {
 		return u.pipe(join(manifests...), "apply --name shop -f - --version "+version+" "+flags)
 	}
 
+	// applyBothWays has the peer use kubectl, and returns the objects, which must come out the same.
+	applyBothWays := func(peer user, release int, files string) []map[string]any {
+		GinkgoHelper()
+		Expect(peer.Pipe("---\n"+files, "apply", "-f-")).Error().NotTo(HaveOccurred())
+		apply(fmt.Sprint(release), "", files).must(0)
+		objects := u.stated("deployments,configmaps")
+		Expect(objects).To(Equal(peer.stated("deployments,configmaps")))
+		return objects
+	}
+
+	It("takes a null as kubectl apply does", func() {
+		if strings.Contains(u.MustKubectl("version", "--client"), "Client Version: v1.30.") {
+			Skip("kubectl drops the nulls of a new object only since 1.31")
+		}
+		peer := newUser()
+		for i, files := range []string{
+			object("v1", "ConfigMap", "nulls, labels: {team: shop, tier: null}", "data: {LEVEL: info, PROXY: null}"),
+			object("v1", "ConfigMap", "nulls, labels: {team: null}", "data: {LEVEL: null, MORE: null, NEW: b}"),
+		} {
+			Expect(applyBothWays(peer, i, files)).To(HaveLen(1))
+		}
+	})
+
 	It("leaves the objects that kubectl apply leaves", func() {
 		peer := newUser()
 		repeated := strings.Replace(workload("Deployment", "repeated", "env: [{name: LEVEL, value: info}, {name: LEVEL, value: debug}]", ""),
@@ -47,14 +70,10 @@ var _ = Describe("apply", func() {
 			return "{apiVersion: v1, kind: List, items: [" + object("v1", "ConfigMap", "listed", "data: {"+data+"}") + "]}"
 		}
 		for i, files := range []string{
-			join(workload("Deployment", "web", "args: [a], env: [{name: A, value: a}]", ""), repeated, list("a: a, b: b"), list("a: a, b: b"),
-				object("v1", "ConfigMap", "nulls, labels: {team: shop, tier: null}", "data: {LEVEL: info, PROXY: null}")),
-			join(spec(workload("Deployment", "web", "", ""), "strategy: {type: Recreate}"), repeated, list("a: a"),
-				object("v1", "ConfigMap", "nulls, labels: {team: null}", "data: {LEVEL: null, MORE: null, NEW: b}")),
+			join(workload("Deployment", "web", "args: [a], env: [{name: A, value: a}]", ""), repeated, list("a: a, b: b"), list("a: a, b: b")),
+			join(spec(workload("Deployment", "web", "", ""), "strategy: {type: Recreate}"), repeated, list("a: a")),
 		} {
-			Expect(peer.Pipe("---\n"+files, "apply", "-f-")).Error().NotTo(HaveOccurred())
-			apply(fmt.Sprint(i), "", files).must(0)
-			Expect(u.stated("deployments,configmaps")).To(And(HaveLen(4), Equal(peer.stated("deployments,configmaps"))))
+			Expect(applyBothWays(peer, i, files)).To(HaveLen(3))
 			for _, each := range []user{u, peer} {
 				each.MustKubectl("scale", "deployment/web", "--replicas=0")
 			}
