@@ -124,18 +124,20 @@ func (rs *replicas) kill(ctx context.Context, victims ...*replica) error {
 		r.Kill()
 	}
 	for _, r := range victims {
-		errs = append(errs, retry.RetryOnConflict(retry.DefaultRetry, func() error { return rs.free(ctx, r) }), r.Start())
+		errs = append(errs, rs.free(ctx, r), r.Start())
 	}
 	return errors.Join(errs...)
 }
 
 func (rs *replicas) free(ctx context.Context, dead *replica) error {
-	lease, err := rs.lease(ctx)
-	if err != nil || !dead.holds(lease) {
-		return err
-	}
-	lease.Spec.HolderIdentity = nil
-	return rs.client.Update(ctx, lease)
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		lease, err := rs.lease(ctx)
+		if err != nil || !dead.holds(lease) {
+			return err
+		}
+		lease.Spec.HolderIdentity = nil
+		return rs.client.Update(ctx, lease)
+	})
 }
 
 // elect makes r the leader, by keeping the present one down until r has the lease.
@@ -145,7 +147,7 @@ func (rs *replicas) elect(ctx context.Context, r *replica) error {
 		return err
 	}
 	former.Kill()
-	if err := retry.RetryOnConflict(retry.DefaultRetry, func() error { return rs.free(ctx, former) }); err != nil {
+	if err := rs.free(ctx, former); err != nil {
 		return err
 	}
 	err = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
