@@ -11,6 +11,9 @@ const RequestedAtAnnotation = "upkeep.dev/requested-at"
 const (
 	// NowAnnotation, on a policy or a workload, starts what was due, halted, known bad or possibly stale at that time.
 	NowAnnotation = "upkeep.dev/now"
+	// AcceptAnnotation, on a reload policy or a workload, acknowledges the rollbacks that were made by that time. It ends
+	// RolledBack, and starts nothing.
+	AcceptAnnotation = "upkeep.dev/accept"
 	// SkipAnnotation, on a workload, drops the restart that was due at that time.
 	SkipAnnotation = "upkeep.dev/skip"
 	// FreezeUntilAnnotation, on a Namespace, keeps every policy from restarting, patching or deleting there until that time.
