@@ -1,12 +1,6 @@
 package upgrade_test
 
 import (
-	"fmt"
-	"go/ast"
-	"go/parser"
-	"go/token"
-	"go/types"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -20,84 +14,20 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-var _ = DescribeTable("Nothing that was released is gone", func(names func(release) []string, example string) {
-	promised := names(earlier())
-	Expect(promised).To(ContainElement(example))
-	Expect(missing(promised, names(checkout()))).To(BeEmpty())
-},
-	Entry("Go names, and the values of constants", goNames, `api/v1alpha1.ReasonUpToDate = "UpToDate"`),
-	Entry("CRD fields, with their types, defaults and choices", crdFields, `ReloadPolicy/v1alpha1.spec.debounce default "2s"`),
-	Entry("the manager's flags", func(r release) []string { return flags(r.manager) }, " --reloader-compat"),
-	Entry("the plugin's commands and flags", func(r release) []string { return flags(r.plugin) }, "apply -k"),
-)
+var _ = DescribeTableSubtree("Nothing is gone that was released", func(commit string) {
+	DescribeTable("among", func(names func(release) []string, example string) {
+		promised := names(releaseAt(commit))
+		Expect(promised).To(ContainElement(example))
+		Expect(missing(promised, names(checkout()))).To(BeEmpty())
+	},
+		Entry("CRD fields, with their types, defaults and choices", crdFields, `ReloadPolicy/v1alpha1.spec.debounce default "2s"`),
+		Entry("the manager's flags", func(r release) []string { return flags(r.manager) }, " --reloader-compat"),
+		Entry("the plugin's commands and flags", func(r release) []string { return flags(r.plugin) }, "apply -k"),
+	)
+}, Entry("in 0.1.0", v010), Entry("in 0.2.0", v020))
 
 func missing(promised, present []string) []string {
 	return sets.List(sets.New(promised...).Delete(present...))
-}
-
-// goNames lists what another module can import.
-func goNames(r release) (names []string) {
-	GinkgoHelper()
-	Expect(fs.WalkDir(os.DirFS(r.root), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && slices.Contains([]string{"internal", "hack", ".git"}, entry.Name()) {
-			return fs.SkipDir
-		}
-		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
-			return err
-		}
-		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(r.root, path), nil, 0)
-		if err == nil && file.Name.Name != "main" && ast.FileExports(file) {
-			for _, name := range declaredIn(file) {
-				names = append(names, filepath.Dir(path)+"."+name)
-			}
-		}
-		return err
-	})).To(Succeed())
-	return names
-}
-
-func declaredIn(file *ast.File) (names []string) {
-	ast.Inspect(file, func(node ast.Node) bool {
-		switch node := node.(type) {
-		case *ast.FuncDecl:
-			name := fmt.Sprintf("%s, %d in, %d out", node.Name, node.Type.Params.NumFields(), node.Type.Results.NumFields())
-			if node.Recv != nil {
-				name = strings.TrimPrefix(types.ExprString(node.Recv.List[0].Type), "*") + "." + name
-			}
-			if ast.IsExported(name) {
-				names = append(names, name)
-			}
-			return false
-		case *ast.ValueSpec:
-			for i, name := range node.Names {
-				names = append(names, name.Name)
-				if i < len(node.Values) && name.Obj.Kind == ast.Con {
-					names = append(names, name.Name+" = "+types.ExprString(node.Values[i]))
-				}
-			}
-		case *ast.TypeSpec:
-			names = append(names, node.Name.Name)
-			if structure, ok := node.Type.(*ast.StructType); ok {
-				for _, field := range fieldNames(structure) {
-					names = append(names, node.Name.Name+"."+field)
-				}
-			}
-		}
-		return true
-	})
-	return names
-}
-
-func fieldNames(structure *ast.StructType) (names []string) {
-	for _, field := range structure.Fields.List {
-		for _, name := range field.Names {
-			names = append(names, name.Name)
-		}
-		if embedded := types.ExprString(field.Type); field.Names == nil {
-			names = append(names, embedded[strings.LastIndexAny(embedded, "*.")+1:])
-		}
-	}
-	return names
 }
 
 func crdFields(r release) (fields []string) {

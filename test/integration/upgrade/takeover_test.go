@@ -1,10 +1,7 @@
 package upgrade_test
 
 import (
-	"context"
-	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -15,22 +12,6 @@ import (
 	"upkeep.dev/upkeep/test/internal/cluster"
 	"upkeep.dev/upkeep/test/internal/harness"
 )
-
-type reasons = map[string]string
-
-// install applies a release's CRDs and starts its manager. It returns that, and the address of its metrics.
-func install(r release) (*cluster.Process, string) {
-	GinkgoHelper()
-	admin := harness.Namespace{User: harness.Cluster.User}
-	admin.MustKubectl("apply", "--server-side", "-k", filepath.Join(r.root, "config/crd"))
-	harness.AwaitCRDs()
-	address := harness.FreeAddress()
-	manager := harness.Cluster.NewProcess(r.manager, "--kubeconfig="+harness.Cluster.Kubeconfig, "--reloader-compat",
-		"--health-probe-bind-address=0", "--metrics-secure=false", "--metrics-bind-address="+address)
-	Expect(manager.Start()).To(Succeed())
-	DeferCleanup(func() { GinkgoWriter.Println(manager.Log()) })
-	return manager, address
-}
 
 var (
 	seriesLine = regexp.MustCompile(`(?m)^((?:upkeep|reloader|controller_runtime|workqueue)_\w+)(\{.*\})? `)
@@ -46,15 +27,16 @@ func metrics(address string) (served []string) {
 	return served
 }
 
-func reading(name, config string) harness.Workload {
-	return harness.Workload{Name: name, Container: "envFrom: [{configMapRef: {name: " + config + "}}]"}
-}
-
 func versioned(name, set, version string) string {
 	return "{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + ", labels: {set: " + set + ", version: '" + version + "'}}, data: {a: " + name + "}}"
 }
 
-var _ = Describe("A manager that takes over from 0.1.0", Ordered, func() {
+var _ = Describe("A manager that takes over from 0.1.0", Ordered, func() { takesOver(v010) })
+
+var _ = Describe("A manager that takes over from 0.2.0", Ordered, func() { takesOver(v020) })
+
+// takesOver has a release leave each kind of policy in each state that all releases have.
+func takesOver(commit string) {
 	const (
 		impatient   = "rollout: {maxConcurrent: 1, timeout: 3s}"
 		scratch     = "volumes: [{name: scratch, emptyDir: {}}], mounts: [{name: scratch, mountPath: /scratch}]"
@@ -68,7 +50,7 @@ var _ = Describe("A manager that takes over from 0.1.0", Ordered, func() {
 
 		planID, metricsAddress string
 		releasedMetrics        []string
-		requests               func() []cluster.Request
+		writes                 func() []cluster.Request
 		rollouts               map[string]int
 	)
 	set := func(config, mode string) { ns.Apply(harness.ConfigMap(config, "MODE: "+mode)) }
@@ -88,9 +70,8 @@ var _ = Describe("A manager that takes over from 0.1.0", Ordered, func() {
 		harness.Await(pruned, "Ready", "Pruned")
 	}
 
-	BeforeAll(func(ctx context.Context) {
-		Expect(harness.Cluster.CreateNamespace(ctx, cluster.SystemNamespace)).To(Succeed())
-		old, address := install(earlier())
+	BeforeAll(func() {
+		old, address := installFirst(releaseAt(commit))
 		ns = harness.NewNamespace()
 		settled, pending, halted = &v1alpha1.ReloadPolicy{ObjectMeta: ns.Meta("settled")}, &v1alpha1.ReloadPolicy{ObjectMeta: ns.Meta("pending")}, &v1alpha1.ReloadPolicy{ObjectMeta: ns.Meta("halted")}
 		applied, rolledBack = &v1alpha1.VolumePatch{ObjectMeta: ns.Meta("applied")}, &v1alpha1.VolumePatch{ObjectMeta: ns.Meta("rolled-back")}
@@ -117,11 +98,13 @@ var _ = Describe("A manager that takes over from 0.1.0", Ordered, func() {
 		Eventually(ns.Env).WithArguments("app=settled", "MODE").Should(ConsistOf("two"))
 		harness.Reevaluate(settled)
 		expectAsLeft()
-		Eventually(func() string { return ns.Deployment("undone").Annotations[v1alpha1.VolumeRecordAnnotation] }).ShouldNot(ContainSubstring(`"rollout"`))
+		// The old manager's last write ends the rollback in its record: 0.1.0 drops the rollout, and 0.2.0 marks it.
+		Eventually(func() string { return ns.Deployment("undone").Annotations[v1alpha1.VolumeRecordAnnotation] }).Should(
+			Or(Not(ContainSubstring(`"rollout"`)), ContainSubstring(`"completed"`)))
 		planID, rollouts, releasedMetrics = unapproved.Status.Plan.ID, ns.Rollouts(), metrics(address)
 		Expect(old.Stop()).To(Succeed())
 
-		requests = harness.RecordRequests()
+		writes = recordWrites(ns)
 		_, metricsAddress = install(checkout())
 	})
 
@@ -131,12 +114,8 @@ var _ = Describe("A manager that takes over from 0.1.0", Ordered, func() {
 		}
 		expectAsLeft()
 		Expect(unapproved.Status.Plan.ID).To(Equal(planID))
-		Consistently(func() []cluster.Request {
-			return slices.DeleteFunc(requests(), func(r cluster.Request) bool {
-				checkpoint := r.Verb == "patch" && r.Resource == "prunesets"
-				return !r.IsWrite() || r.Subresource == "status" || r.Resource == "events" || checkpoint
-			})
-		}).Should(BeEmpty())
+		checkpoint := And(HaveField("Verb", "patch"), HaveField("Resource", "prunesets"))
+		Consistently(writes).Should(Or(BeEmpty(), HaveEach(checkpoint)))
 		Expect(ns.Rollouts()).To(Equal(rollouts))
 		Expect(harness.Refresh(pruned)).To(Succeed())
 		Expect(pruned.Annotations).To(HaveKey(v1alpha1.CheckpointAnnotation))
@@ -171,7 +150,11 @@ var _ = Describe("A manager that takes over from 0.1.0", Ordered, func() {
 	})
 
 	It("serves every metric that was released", func() {
+		// Some series exist only once there is a history, a rollback, or a workload that is held.
+		edit("reloadpolicy/settled", `{"history":{}}`)
+		ns.Apply(harness.Policy("VolumePatch", "rolled-back", "targets: [{name: undone}, {name: waiting}]", unmountable, impatient))
+		harness.Await(rolledBack, "Stalled", "RolledBack")
 		Expect(releasedMetrics).To(ContainElements("upkeep_restarts_total kind=policy=policy_namespace=", "reloader_reload_executed_total success="))
 		Eventually(func() []string { return missing(releasedMetrics, metrics(metricsAddress)) }, "10s").Should(BeEmpty())
 	})
-})
+}

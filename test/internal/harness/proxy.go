@@ -32,15 +32,24 @@ type Call struct {
 type Proxy struct {
 	// Watches counts those that are open, and InFlight the other requests.
 	Watches, InFlight atomic.Int64
+	// Kubeconfig is the file with which a manager goes through the proxy.
+	Kubeconfig string
 
 	server *httptest.Server
 	// lagging has a channel for each resource whose watch events are held up. Closing it lets them flow.
 	lagging sync.Map
 }
 
-// Intercept restarts the manager, with extra flags, behind a proxy. A request in the namespace fails with the status that
-// see returns, unless that is 0.
+// Intercept restarts the manager, with extra flags, behind a NewProxy.
 func (n Namespace) Intercept(see func(Call) int, extraArgs ...string) *Proxy {
+	GinkgoHelper()
+	p := n.NewProxy(see)
+	RestartManager(append(extraArgs, "--kubeconfig="+p.Kubeconfig)...)
+	return p
+}
+
+// NewProxy starts a proxy. It answers a request in the namespace with the status that see returns, unless that is 0.
+func (n Namespace) NewProxy(see func(Call) int) *Proxy {
 	GinkgoHelper()
 	target, err := url.Parse(Cluster.Config.Host)
 	Expect(err).NotTo(HaveOccurred())
@@ -77,12 +86,11 @@ func (n Namespace) Intercept(see func(Call) int, extraArgs ...string) *Proxy {
 	}))
 	DeferCleanup(p.server.Close)
 
-	kubeconfig := filepath.Join(GinkgoT().TempDir(), "kubeconfig")
+	p.Kubeconfig = filepath.Join(GinkgoT().TempDir(), "kubeconfig")
 	Expect(clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{"proxy": {Server: p.server.URL}},
 		Contexts: map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}}, CurrentContext: "proxy",
-	}, kubeconfig)).To(Succeed())
-	RestartManager(append(extraArgs, "--kubeconfig="+kubeconfig)...)
+	}, p.Kubeconfig)).To(Succeed())
 	return p
 }
 
