@@ -153,7 +153,7 @@ var _ = It("completes names, and has examples in each command's help", func() {
 	for typed, want := range map[[2]string]string{{"approve", ""}: "shop\n", {"wait", "pruneset/"}: "pruneset/shop\n", {"explain", "dep"}: "deployment/\n"} {
 		Expect(u.command("__complete", "-n", u.Name, typed[0], typed[1]).Output()).To(ContainSubstring(want))
 	}
-	for command := range strings.FieldsSeq("status plan explain apply wait approve restore doctor history undo now skip freeze unfreeze") {
+	for command := range strings.FieldsSeq("status plan explain apply wait approve restore doctor history undo now accept skip freeze unfreeze") {
 		Expect(u.run(command + " --help").must(0)).To(MatchRegexp(`(?s)Examples:.*kubectl upkeep ` + command))
 	}
 })

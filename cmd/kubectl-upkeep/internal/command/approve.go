@@ -64,7 +64,7 @@ func (p *plugin) runApprove(ctx context.Context, name string, yes bool) error {
 	if !yes && !p.confirm(fmt.Sprintf("Delete %s?", plural(size, "object"))) {
 		return errors.New("not approved; answer y, or give --yes")
 	}
-	if err := p.annotate(ctx, pruneSets, name, v1alpha1.ApproveAnnotation, s.PlanID); err != nil {
+	if err := p.annotate(ctx, s.key(), v1alpha1.ApproveAnnotation, s.PlanID); err != nil {
 		return err
 	}
 	return emit(p, plan, func() string { return fmt.Sprintf("Plan %s approved.\n", s.PlanID) })

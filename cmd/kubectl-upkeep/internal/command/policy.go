@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -51,6 +52,8 @@ func policyKindOf(spelling string) (policyKind, error) {
 	return policyKind{}, fmt.Errorf("%q is not a kind of policy; want one of %s", spelling, strings.Join(policyKindNames(), ", "))
 }
 
+func isReloadPolicy(kind string) bool { return strings.HasSuffix(kind, "ReloadPolicy") }
+
 func policyKindNames() (names []string) {
 	for _, kind := range policyKinds {
 		names = append(names, strings.ToLower(kind.name))
@@ -63,6 +66,21 @@ func (p *plugin) policies(kind policyKind) dynamic.ResourceInterface {
 		return p.client.Resource(kind.resource())
 	}
 	return p.client.Resource(kind.resource()).Namespace(p.namespace)
+}
+
+// policyKey identifies a policy. The namespace is ignored for a cluster kind.
+type policyKey struct {
+	kind            policyKind
+	namespace, name string
+}
+
+func (k policyKey) String() string { return k.kind.name + "/" + k.name }
+
+func (p *plugin) clientOf(key policyKey) dynamic.ResourceInterface {
+	if key.kind.clusterScoped {
+		return p.client.Resource(key.kind.resource())
+	}
+	return p.client.Resource(key.kind.resource()).Namespace(key.namespace)
 }
 
 // notInstalled tells a missing CRD from a missing object, of which only the latter is named in the answer.
@@ -101,6 +119,7 @@ type standing struct {
 	Counts  v1alpha1.Counts         `json:"counts"`
 	Objects []v1alpha1.ObjectStatus `json:"objects,omitempty"`
 
+	failures []v1alpha1.FailedChange
 	// answered means that the last request for a fresh evaluation has been handled.
 	answered bool
 	// partial means that Objects are those of one namespace, while Counts are not.
@@ -120,6 +139,7 @@ func standingOf(policy *unstructured.Unstructured) (standing, error) {
 	if err := errors.Join(converter.FromUnstructured(fields, &targets), converter.FromUnstructured(fields, &prunes)); err != nil {
 		return s, fmt.Errorf("reading the status of %s: %w", s.title(), err)
 	}
+	s.failures = targets.Failures
 	at := slices.IndexFunc(targets.Conditions, func(c metav1.Condition) bool { return c.Status == metav1.ConditionTrue })
 	if at >= 0 && targets.ObservedGeneration == policy.GetGeneration() {
 		s.State, s.Reason, s.Message = targets.Conditions[at].Type, targets.Conditions[at].Reason, targets.Conditions[at].Message
@@ -143,6 +163,24 @@ func simplyDone(o v1alpha1.ObjectStatus) bool {
 }
 
 func (s standing) title() string { return s.Kind + "/" + s.Name }
+
+func (s standing) kind() policyKind {
+	kind, _ := policyKindOf(s.Kind) // The API server has given the kind.
+	return kind
+}
+
+func (s standing) key() policyKey { return policyKey{s.kind(), s.Namespace, s.Name} }
+
+// unlisted counts by reason the objects that status has no room for.
+func (s standing) unlisted() map[string]int64 {
+	counts := map[string]int64{}
+	maps.Copy(counts, s.Counts.Reasons)
+	for _, o := range s.Objects {
+		counts[o.Reason]--
+	}
+	maps.DeleteFunc(counts, func(_ string, count int64) bool { return count <= 0 })
+	return counts
+}
 
 var stateColours = map[string]ui.Colour{
 	v1alpha1.ConditionReady: ui.Green, v1alpha1.ConditionReconciling: ui.Yellow, v1alpha1.ConditionStalled: ui.Red,

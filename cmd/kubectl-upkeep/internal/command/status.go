@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -48,39 +47,6 @@ func (p *plugin) standings(ctx context.Context) (all []standing, versions map[po
 		}
 	}
 	return all, versions, err
-}
-
-// allStandings returns those of the policies in reach, and the version of each list.
-func (p *plugin) allStandings(ctx context.Context) (all []standing, versions map[policyKind]string, err error) {
-	versions = map[policyKind]string{}
-	var refusals []error
-	for _, kind := range policyKinds {
-		list, err := p.policies(kind).List(ctx, metav1.ListOptions{})
-		switch {
-		case apierrors.IsForbidden(err):
-			refusals = append(refusals, err)
-			continue
-		case notInstalled(err) && kind.clusterScoped:
-			continue // The manager may be of a release that lacks the kind.
-		case err != nil:
-			return nil, nil, explainAbsence(err)
-		}
-		versions[kind] = list.GetResourceVersion()
-		for i := range list.Items {
-			s, err := standingOf(&list.Items[i])
-			if err != nil {
-				return nil, nil, err
-			}
-			all = append(all, s)
-		}
-	}
-	if len(versions) == 0 {
-		return nil, nil, refusals[len(refusals)-1]
-	}
-	for _, refusal := range refusals {
-		p.warn(refusal.Error())
-	}
-	return all, versions, nil
 }
 
 func (p *plugin) statusText(all []standing) (text string) {

@@ -8,9 +8,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/ui"
@@ -56,7 +55,14 @@ It exits with 0 on Ready, and with 1 on Stalled or at the timeout.`,
 			}
 			ctx, cancel := withTimeout(ctx, timeout)
 			defer cancel()
-			last, err := p.awaitReady(ctx, kind, name, delivered)
+			var without trait
+			if delivered {
+				without = postponed
+			}
+			last, err := p.awaitReady(ctx, policyKey{kind, p.namespace, name}, without)
+			if err == nil && delivered {
+				err = mayLack(last)
+			}
 			if last.Name == "" {
 				return err
 			}
@@ -68,58 +74,27 @@ It exits with 0 on Ready, and with 1 on Stalled or at the timeout.`,
 	return command
 }
 
-func (p *plugin) annotate(ctx context.Context, kind policyKind, name, key, value string) error {
-	return explainAbsence(setAnnotations(ctx, p.policies(kind), name, map[string]*string{key: &value}))
+// awaitReady shows progress until a policy is Ready with no object that has one of some traits. It returns the last that it saw.
+func (p *plugin) awaitReady(ctx context.Context, key policyKey, without trait) (standing, error) {
+	return p.follow(ctx, key, func(s standing) (bool, error) {
+		p.report().Show(s.text(p.report(), false))
+		if s.State == v1alpha1.ConditionStalled {
+			return false, fmt.Errorf("%s is Stalled: %s", s.title(), s.Reason)
+		}
+		return s.State == v1alpha1.ConditionReady && len(without.among(s.Counts.Reasons)) == 0, nil
+	})
 }
 
-// awaitReady shows progress, and returns the last that it saw.
-func (p *plugin) awaitReady(ctx context.Context, kind policyKind, name string, delivered bool) (last standing, err error) {
-	// If another's request overtakes this one, the answer to that is fresher still.
-	if err := p.annotate(ctx, kind, name, v1alpha1.RequestedAtAnnotation, timestamp(time.Now())); err != nil {
-		return last, err
+// mayLack says why a policy that is Ready, and has nothing left to wait for, cannot vouch for every pod.
+func mayLack(s standing) error {
+	reasons := undelivered.among(s.Counts.Reasons)
+	if undelivered.in(s.Reason) {
+		reasons = []string{s.Reason}
 	}
-	for ; ctx.Err() == nil; sleep(ctx, pace) {
-		policy, err := p.policies(kind).Get(ctx, name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-			return last, err
-		} else if err != nil {
-			continue // A release should not fail because the API server restarts.
-		}
-		if last, err = standingOf(policy); err != nil {
-			return last, err
-		}
-		if !last.answered {
-			continue
-		}
-		p.report().Show(last.text(p.report(), false))
-		switch {
-		case last.State == v1alpha1.ConditionStalled:
-			return last, fmt.Errorf("%s is Stalled: %s", last.title(), last.Reason)
-		case last.State != v1alpha1.ConditionReady:
-		case !delivered:
-			return last, nil
-		case last.Counts.Reasons[v1alpha1.ReasonWaitingForWindow]+last.Counts.Reasons[v1alpha1.ReasonFrozen] == 0:
-			return last, undelivered(last)
-		}
+	if len(reasons) == 0 {
+		return nil
 	}
-	if !last.answered {
-		return last, fmt.Errorf("%w, with no answer from the manager; is it running?", context.Cause(ctx))
-	}
-	return last, fmt.Errorf("%w, with %s still at %s", context.Cause(ctx), last.title(), last.Reason)
-}
-
-// undelivered says why a policy that is Ready, and has nothing left to wait for, cannot vouch for every pod.
-func undelivered(s standing) error {
-	for _, reason := range []string{
-		v1alpha1.ReasonSuspended, v1alpha1.ReasonDryRun, v1alpha1.ReasonSkipped, v1alpha1.ReasonPossiblyStale,
-		v1alpha1.ReasonRebaselined, v1alpha1.ReasonPartitioned, v1alpha1.ReasonAlreadyUnhealthy,
-		v1alpha1.ReasonLeftToKubelet, v1alpha1.ReasonSuperseded, v1alpha1.ReasonNoTargets,
-	} {
-		if s.Reason == reason || s.Counts.Reasons[reason] > 0 {
-			return fmt.Errorf("%s is Ready, but some pods may lack the change: %s", s.title(), reason)
-		}
-	}
-	return nil
+	return fmt.Errorf("%s is Ready, but some pods may lack the change: %s", s.title(), reasons[0])
 }
 
 // awaitRollouts shows the workloads among some objects until all have rolled out, or one has failed.
@@ -128,25 +103,26 @@ func (p *plugin) awaitRollouts(ctx context.Context, objects []*unstructured.Unst
 	if err != nil {
 		return err
 	}
-	for ; ctx.Err() == nil; sleep(ctx, 4*pace) {
-		unfinished, readErr := rollouts.Unfinished(ctx)
-		if apierrors.IsForbidden(readErr) || apierrors.IsUnauthorized(readErr) {
-			return readErr
-		} else if readErr != nil {
-			err = cmp.Or(err, readErr)
-			continue // As for a policy.
+	var obstacle error
+	err = wait.PollUntilContextCancel(ctx, 4*pace, true, func(ctx context.Context) (bool, error) {
+		unfinished, err := rollouts.Unfinished(ctx)
+		if err != nil {
+			obstacle = cmp.Or(obstacle, err)
+			return false, unlessTransient(err)
 		}
 		var rows [][]string
 		for _, w := range unfinished {
 			title := objectTitle(w, p.namespace)
 			if w.Reason == v1alpha1.ReasonRolloutFailed {
-				return fmt.Errorf("%s has failed: %s; fix it, or apply the release before", title, w.Message)
+				return false, fmt.Errorf("%s has failed: %s; fix it, or apply the release before", title, w.Message)
 			}
-			rows, err = append(rows, []string{title, w.Reason, w.Message}), fmt.Errorf("%s is not ready: %s", title, w.Message)
+			rows, obstacle = append(rows, []string{title, w.Reason, w.Message}), fmt.Errorf("%s is not ready: %s", title, w.Message)
 		}
-		if p.report().Show(ui.Table(rows)); len(rows) == 0 {
-			return nil
-		}
+		p.report().Show(ui.Table(rows))
+		return len(rows) == 0, nil
+	})
+	if wait.Interrupted(err) {
+		return errors.Join(context.Cause(ctx), obstacle)
 	}
-	return errors.Join(context.Cause(ctx), err)
+	return err
 }
