@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -18,7 +19,8 @@ func (p *plugin) doctor() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Find overlapping selectors, stray Pods, dangling references and config that never arrives",
-		Long: `Find overlapping selectors, stray Pods, dangling references and config that never arrives.
+		Long: `Find overlapping selectors, stray Pods, dangling references, config that never arrives, and a manager
+that is not running.
 
 It exits with 0 if it finds nothing, 1 if it finds something, and 2 on an error. Advice leaves the exit code alone.`,
 		Example: `  kubectl upkeep doctor -A
@@ -49,6 +51,9 @@ func (p *plugin) runDoctor(ctx context.Context, input manifest.Input) (err error
 	findings, err := cluster.Doctor(ctx, drafts)
 	if err != nil {
 		return err
+	}
+	if finding := p.missingManager(ctx, p.policiesToAsk(ctx)); finding != nil {
+		findings = slices.Insert(findings, 0, *finding)
 	}
 	advice, err := cluster.Advice(ctx)
 	if err != nil {

@@ -48,6 +48,7 @@ func (p *plugin) runExplain(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	defer p.warnOfMissingManager(ctx, p.policiesToAsk(ctx)) // It may take seconds, so it comes last.
 	return emit(p, explanation, func() string { return p.explanationText(explanation) })
 }
 

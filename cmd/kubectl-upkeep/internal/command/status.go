@@ -30,10 +30,12 @@ func (p *plugin) status() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			defer p.warnOfMissingManager(ctx, all) // It may take seconds, so it comes last.
 			return emit(p, listOf(all), func() string { return p.statusText(all) })
 		}),
 	}
 	p.addAllNamespaces(command)
+	p.addSystemNamespace(command)
 	command.Flags().BoolVarP(&watch, "watch", "w", false, "Keep showing changes")
 	return command
 }
@@ -64,6 +66,7 @@ func (p *plugin) statusText(all []standing) (text string) {
 
 func (p *plugin) watchStatus(ctx context.Context) error {
 	var shown []standing
+	var managerChecked time.Time
 	for first := true; ; first = false {
 		all, versions, err := p.standings(ctx)
 		switch {
@@ -78,6 +81,14 @@ func (p *plugin) watchStatus(ctx context.Context) error {
 				return err
 			}
 			shown = all
+		}
+		if time.Since(managerChecked) >= managerCheckInterval {
+			askable := all
+			if !first {
+				askable = nil // A watch that is left open does not go on writing.
+			}
+			p.warnOfMissingManager(ctx, askable)
+			managerChecked = time.Now()
 		}
 		p.awaitChange(ctx, versions)
 	}
@@ -126,9 +137,12 @@ func (p *plugin) troubleFirst(all []standing) (texts []string) {
 	return texts
 }
 
-// awaitChange returns when any list has changed since its version, or can no longer be watched.
+// managerCheckInterval is how often a watch looks for the manager, whose end changes no status.
+const managerCheckInterval = 30 * time.Second
+
+// awaitChange returns when any list has changed since its version or can no longer be watched, or after managerCheckInterval.
 func (p *plugin) awaitChange(ctx context.Context, versions map[policyKind]string) {
-	watching, changed := context.WithCancel(ctx)
+	watching, changed := context.WithTimeout(ctx, managerCheckInterval)
 	defer changed()
 	for kind, version := range versions {
 		go func() {
