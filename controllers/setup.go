@@ -2,6 +2,7 @@
 package controllers
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/admission"
 	"upkeep.dev/upkeep/controllers/internal/admission/injection"
 	"upkeep.dev/upkeep/controllers/internal/cluster"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
@@ -34,6 +36,9 @@ type Options struct {
 	SystemNamespace string
 	// WorkloadKinds are other kinds with a pod template, each as plural.group=path.to.template.
 	WorkloadKinds []string
+	// InstallAdmissionPolicies has Setup apply the admission policies that check a policy's author, and the manager keep
+	// them in place. Without it, the manager only warns while they are missing, in its log and a metric.
+	InstallAdmissionPolicies bool
 	// InjectionAddress is where the mutating webhook listens, such as :9443. Empty turns it off.
 	InjectionAddress string
 	// InjectionName names the webhook's configuration, Service and Secret, if the manager is to make and renew its
@@ -45,7 +50,7 @@ type Options struct {
 
 // Setup returns a manager that runs Upkeep's controllers. It sets the scheme,
 // cache and client in base, and leaves the rest, such as ports and leader election, to the caller.
-func Setup(config *rest.Config, base manager.Options, options Options) (manager.Manager, error) {
+func Setup(ctx context.Context, config *rest.Config, base manager.Options, options Options) (manager.Manager, error) {
 	declared, err := workload.DeclareAll(options.WorkloadKinds)
 	if err != nil {
 		return nil, err
@@ -68,7 +73,8 @@ func Setup(config *rest.Config, base manager.Options, options Options) (manager.
 	if err != nil {
 		return nil, err
 	}
-	if shared.Injection = options.InjectionAddress != ""; shared.Injection {
+	shared.Injection = options.InjectionAddress != ""
+	if shared.Injection {
 		err = injection.Setup(mgr, shared, injection.Options{
 			Address: options.InjectionAddress, CertDir: options.InjectionCertDir, Name: options.InjectionName, Namespace: options.SystemNamespace,
 		})
@@ -78,11 +84,12 @@ func Setup(config *rest.Config, base manager.Options, options Options) (manager.
 			Shared: shared, SystemNamespace: options.SystemNamespace, Reloader: options.reloader.Options,
 		}),
 		volumepatch.Setup(mgr, shared),
-		pruneset.Setup(mgr, shared.Reporter, pruneset.Options{
-			Shared: shared, Namespaces: options.Namespaces, SystemNamespace: options.SystemNamespace, Templates: workload.Paths(declared),
-		}),
+		pruneset.Setup(mgr, pruneset.Options{Shared: shared, Namespaces: options.Namespaces, SystemNamespace: options.SystemNamespace}),
 	)
 	if err != nil {
+		return nil, err
+	}
+	if err := admission.Setup(ctx, mgr, options.InstallAdmissionPolicies); err != nil {
 		return nil, err
 	}
 	return mgr, nil
@@ -117,7 +124,7 @@ func share(mgr manager.Manager, options Options, declared []workload.Kind) (clus
 	return shared, errors.Join(err, mgr.Add(shared.State), mgr.AddReadyzCheck("caches", ready))
 }
 
-// cacheOptions are for the manager's own cache, which serves only WatchAdmission and the caller's controllers.
+// cacheOptions are for the manager's own cache. It serves only the watch on admission policies, and the caller's controllers.
 func cacheOptions(namespaces []string) cache.Options {
 	// A cached read that nobody declared would silently hold every object of its kind in memory.
 	options := cache.Options{ReaderFailOnMissingInformer: true, DefaultTransform: cache.TransformStripManagedFields()}

@@ -28,11 +28,10 @@ const (
 
 // settings are what the command line asks for.
 type settings struct {
-	manager          ctrl.Options
-	controllers      controllers.Options
-	logger           logr.Logger
-	installAdmission bool
-	printVersion     bool
+	manager      ctrl.Options
+	controllers  controllers.Options
+	logger       logr.Logger
+	printVersion bool
 }
 
 func parseFlags(args []string) (*settings, error) {
@@ -74,7 +73,7 @@ func (s *settings) bind(flags *pflag.FlagSet) {
 		"The manager's own namespace, which holds its lease and its digest key.")
 	flags.StringSliceVar(&s.controllers.WorkloadKinds, "workload-kind", nil,
 		"Another kind with a pod template, as plural.group=path.to.template. May be repeated.")
-	flags.BoolVar(&s.installAdmission, "install-admission-policies", false,
+	flags.BoolVar(&s.controllers.InstallAdmissionPolicies, "install-admission-policies", false,
 		"Install the admission policies before acting, and keep them in place.")
 	flags.BoolVar(&s.manager.LeaderElection, "leader-elect", false,
 		"Act only while holding the lease, so that several replicas can run.")

@@ -51,11 +51,8 @@ func run(ctx context.Context, settings *settings) error {
 	if err != nil {
 		return fmt.Errorf("finding the cluster: %w", err)
 	}
-	mgr, err := controllers.Setup(config, settings.manager, settings.controllers)
+	mgr, err := controllers.Setup(ctx, config, settings.manager, settings.controllers)
 	if err != nil {
-		return err
-	}
-	if err := controllers.WatchAdmission(ctx, mgr, settings.installAdmission); err != nil {
 		return err
 	}
 	if err := mgr.AddHealthzCheck("ping", healthz.Ping); err != nil {

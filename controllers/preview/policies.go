@@ -43,14 +43,8 @@ func itemOf(ref outcome.Ref, o outcome.Outcome, change bool) Item {
 	}}
 }
 
-// Reloads says what each policy would do, by Kind/namespace/name. It must be given all that could govern.
-func (c *Cluster) Reloads(
-	ctx context.Context, local []v1alpha1.ReloadPolicy, cluster []v1alpha1.ClusterReloadPolicy,
-) (map[string][]Item, error) {
-	return c.reloads(ctx, local, cluster, func() error { return nil })
-}
-
-// reloads is Reloads, with the view edited after the policies have had a first evaluation.
+// reloads says what each policy would do, by Kind/namespace/name. It must be given all that could govern. edit changes the
+// view after the policies have had a first evaluation.
 func (c *Cluster) reloads(
 	ctx context.Context, local []v1alpha1.ReloadPolicy, cluster []v1alpha1.ClusterReloadPolicy, edit func() error,
 ) (map[string][]Item, error) {
@@ -100,12 +94,8 @@ func (c *Cluster) forFiles(planned engine.Planned, hasKey bool) rollout.Step {
 	return step
 }
 
-// Volumes says what a patch would do, once the API server has checked each write in a dry run.
+// volumes says what a patch would do, once the API server has checked each write in a dry run.
 // Later calls see the workloads as this patch would leave them.
-func (c *Cluster) Volumes(ctx context.Context, patch *v1alpha1.VolumePatch) ([]Item, error) {
-	return c.volumes(ctx, policy.Of(patch))
-}
-
 func (c *Cluster) volumes(ctx context.Context, patch *policy.Policy) ([]Item, error) {
 	c.shared.Injection = c.injects(ctx)
 	forecast, err := volumepatch.Preview(ctx, c.shared, patch.Object)

@@ -18,7 +18,6 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/cluster/store"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
-	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/prune"
 	"upkeep.dev/upkeep/controllers/pruneset"
 )
@@ -56,9 +55,7 @@ func (c *Cluster) prunes(ctx context.Context, set *v1alpha1.PruneSet, drafts []d
 }
 
 func (c *Cluster) pruneOptions(set *v1alpha1.PruneSet) pruneset.Options {
-	return pruneset.Options{
-		Shared: c.shared, Namespaces: []string{set.Namespace}, SystemNamespace: c.options.SystemNamespace, Templates: workload.Paths(c.declared),
-	}
+	return pruneset.Options{Shared: c.shared, Namespaces: []string{set.Namespace}, SystemNamespace: c.options.SystemNamespace}
 }
 
 // Released is what a live PruneSet knows of its releases.

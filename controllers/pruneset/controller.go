@@ -11,7 +11,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -42,8 +41,6 @@ type Options struct {
 	Namespaces []string
 	// SystemNamespace is the manager's own.
 	SystemNamespace string
-	// Templates says where the declared workload kinds have their pod templates.
-	Templates map[schema.GroupResource][]string
 }
 
 type reconciler struct {
@@ -73,8 +70,7 @@ type sent struct {
 }
 
 // Setup adds the controllers for PruneSets and their backups to a manager.
-func Setup(mgr manager.Manager, reporter *report.Reporter, options Options) error {
-	options.Reporter = reporter
+func Setup(mgr manager.Manager, options Options) error {
 	r := &reconciler{Options: options, retries: cluster.NewBackoff()}
 	err := cluster.NewController(mgr, "pruneset").
 		WatchesRawSource(r.Watch(cluster.Itself, kinds.PruneSets)).

@@ -3,7 +3,6 @@ package pruneset
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +18,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/health"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/prune"
 )
 
@@ -117,7 +117,11 @@ func (w *worldReader) readMembers(ctx context.Context) error {
 }
 
 func (w *worldReader) readUsers(ctx context.Context) error {
-	custom := slices.SortedFunc(maps.Keys(w.Templates), func(a, b schema.GroupResource) int { return strings.Compare(a.String(), b.String()) })
+	var custom []schema.GroupResource
+	for _, kind := range w.State.WorkloadKinds[len(workload.Builtin()):] {
+		custom = append(custom, kind.Resource)
+	}
+	slices.SortFunc(custom, func(a, b schema.GroupResource) int { return strings.Compare(a.String(), b.String()) })
 	return w.readEach(ctx, w.set.Namespace, append(prune.UserResources(custom...), kinds.Namespaces))
 }
 

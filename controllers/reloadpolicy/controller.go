@@ -37,8 +37,6 @@ type Options struct {
 	cluster.Shared
 	// SystemNamespace holds the digest key.
 	SystemNamespace string
-	// ClusterWide has no effect: the view of a manager that is limited to some namespaces holds no cluster policy.
-	ClusterWide bool
 	// Reloader is nil unless Reloader's annotations are honoured.
 	Reloader *stakater.Options
 }

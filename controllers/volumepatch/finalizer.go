@@ -8,7 +8,9 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -29,8 +31,13 @@ const (
 	recheckDeletion = 10 * time.Second
 )
 
+// finalizersOf returns an object with a copy of a patch's finalizers. The patch itself is the view's, and only to be read.
+func finalizersOf(patch *policy.Policy) *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Finalizers: slices.Clone(patch.GetFinalizers())}}
+}
+
 func finalized(patch *policy.Policy) bool {
-	return slices.Contains(patch.GetFinalizers(), v1alpha1.RevertFinalizer)
+	return controllerutil.ContainsFinalizer(finalizersOf(patch), v1alpha1.RevertFinalizer)
 }
 
 // finalize takes a deleted patch off its workloads, then lets it go.
@@ -108,11 +115,13 @@ func (r *reconciler) going(ctx context.Context, resource schema.GroupResource, n
 }
 
 func (r *reconciler) setFinalizer(ctx context.Context, patch *policy.Policy, present bool) error {
-	finalizers := slices.DeleteFunc(append([]string{}, patch.GetFinalizers()...), func(f string) bool { return f == v1alpha1.RevertFinalizer })
+	edited := finalizersOf(patch)
 	if present {
-		finalizers = append(finalizers, v1alpha1.RevertFinalizer)
+		controllerutil.AddFinalizer(edited, v1alpha1.RevertFinalizer)
+	} else {
+		controllerutil.RemoveFinalizer(edited, v1alpha1.RevertFinalizer)
 	}
-	err := r.Writer.SetFinalizers(ctx, report.Policy(patch.Ref.Kind, patch), finalizers)
+	err := r.Writer.SetFinalizers(ctx, report.Policy(patch.Ref.Kind, patch), edited.Finalizers)
 	// After a conflict, the watch brings the newer patch.
 	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("writing the finalizer: %w", err)
