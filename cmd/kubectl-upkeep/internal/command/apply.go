@@ -172,6 +172,6 @@ func (r *release) await(ctx context.Context) error {
 	if err := r.awaitRollouts(ctx, objects); err != nil {
 		return err
 	}
-	_, err := r.awaitReady(ctx, policyKey{pruneSets, r.namespace, r.name}, 0)
+	_, err := r.awaitReady(ctx, policyKey{pruneSets, r.namespace, r.name})
 	return err
 }

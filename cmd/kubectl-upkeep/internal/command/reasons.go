@@ -29,10 +29,36 @@ const (
 	postponed
 	// undelivered: the policy is Ready, but some pods may lack the change, and it will do no more about that.
 	undelivered
+	// current: the pods that are to stay have the present value of all that the policy follows.
+	current
+	// rolling: a rollout has begun, and can still fail.
+	rolling
+	// passing: the policy is busy with something else that ends by itself.
+	passing
+	// inactive: the policy as a whole is not acting, whatever it lists.
+	inactive
 )
 
 // traits has every reason that a command acts on.
 var traits = map[string]trait{
+	v1alpha1.ReasonUpToDate:    current,
+	v1alpha1.ReasonUnavailable: current,
+	v1alpha1.ReasonNoHistory:   current,
+
+	v1alpha1.ReasonRolling:         rolling,
+	v1alpha1.ReasonEvicting:        rolling,
+	v1alpha1.ReasonEvictionBlocked: rolling,
+	v1alpha1.ReasonReloading:       rolling,
+	v1alpha1.ReasonBaking:          rolling,
+
+	v1alpha1.ReasonRecording:     passing,
+	v1alpha1.ReasonRetrying:      passing,
+	v1alpha1.ReasonSourceMissing: passing,
+
+	v1alpha1.ReasonUnreadable:     inactive,
+	v1alpha1.ReasonKeyUnavailable: inactive,
+	v1alpha1.ReasonInvalidSpec:    inactive,
+
 	v1alpha1.ReasonDebouncing:       due,
 	v1alpha1.ReasonFlapping:         due,
 	v1alpha1.ReasonWaitingForCanary: due,
@@ -50,12 +76,12 @@ var traits = map[string]trait{
 
 	v1alpha1.ReasonPossiblyStale:    undelivered | stale,
 	v1alpha1.ReasonSkipped:          undelivered | stale,
-	v1alpha1.ReasonSuspended:        undelivered,
-	v1alpha1.ReasonDryRun:           undelivered,
+	v1alpha1.ReasonSuspended:        undelivered | inactive,
+	v1alpha1.ReasonDryRun:           undelivered | inactive,
 	v1alpha1.ReasonRebaselined:      undelivered,
 	v1alpha1.ReasonPartitioned:      undelivered,
 	v1alpha1.ReasonAlreadyUnhealthy: undelivered,
-	v1alpha1.ReasonLeftToKubelet:    undelivered,
+	v1alpha1.ReasonLeftToKubelet:    undelivered | current,
 	v1alpha1.ReasonSuperseded:       undelivered,
 	v1alpha1.ReasonNoTargets:        undelivered,
 
