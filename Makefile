@@ -169,6 +169,7 @@ demo-program: cluster-tools
 
 e2e-program:
 	@hack/tool kubectl helm >/dev/null
+	$(GO_BUILD) -o bin/ ./cmd/kubectl-upkeep
 	go test -c -tags e2e -o bin/e2e.test ./test/e2e
 
 manager-linux-%:

@@ -71,9 +71,10 @@ func specs(installer installer) {
 	// What a kubelet does with a crash or a file is the same however Upkeep was installed.
 	switch installer.name {
 	case "kustomize":
-		It("stalls on crashes, takes a config that crashes pods late back, and reloads in place", func(ctx context.Context) {
+		It("stalls on crashes, takes bad configs back, reloads in place, and tells when a password is delivered", func(ctx context.Context) {
 			together(ctx, map[string]func(context.Context, string){
 				"crashes": stallOnCrashes, "rollback": rollBackALateCrash, "in-place": reloadInPlace,
+				"drain": waitForADrain, "immutable": recreateImmutable,
 			})
 		})
 	case "helm":

@@ -10,6 +10,8 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
+	"github.com/onsi/gomega/gexec"
 
 	"upkeep.dev/upkeep/test/internal/cluster"
 )
@@ -49,7 +51,7 @@ spec:
 {apiVersion: upkeep.dev/v1alpha1, kind: ReloadPolicy, metadata: {name: %[1]s}, spec: {targets: [{name: %[1]s}], strategy: InPlace, reload: {%[2]s}}}
 `
 
-func reloadInPlace(_ context.Context, namespace string) {
+func reloadInPlace(ctx context.Context, namespace string) {
 	in := "--namespace=" + namespace
 	pipe(fmt.Sprintf(reloadingApp, "rotated", "http: {port: http, path: /cgi-bin/reload}")+
 		fmt.Sprintf(reloadingApp, "broken", "exec: {command: [/tmp/cgi-bin/reload]}"), "apply", in, "-f-")
@@ -75,6 +77,7 @@ func reloadInPlace(_ context.Context, namespace string) {
 	set("broken", "broken-hunter2")
 	set("rotated", "second")
 	edited := time.Now()
+	delivered := startUpkeep(ctx, "wait", "secret/rotated", "--delivered", in)
 	// A kubelet that is left alone takes a minute or more.
 	Eventually(served, 50*time.Second).WithArguments("rotated").Should(HaveExactElements("second", "second", "second"))
 	AddReportEntry("three pods served the new file after", time.Since(edited).Round(100*time.Millisecond))
@@ -88,4 +91,9 @@ func reloadInPlace(_ context.Context, namespace string) {
 	Eventually(served).WithArguments("broken").Should(HaveExactElements("fixed", "fixed", "fixed"))
 	kubectl("wait", "--for=condition=Ready", "reloadpolicies", "--all", in, waiting)
 	Expect(kubectl("get", "pods", in, "-o=jsonpath={.items[*].status.containerStatuses[*].containerID}")).To(Equal(before))
+
+	Eventually(delivered).Should(gbytes.Say("SecondCallDue"))
+	Eventually(delivered).Should(gexec.Exit(0))
+	progress := kubectl("get", "pods", in, "-l=app=rotated", `-o=jsonpath={.items[*].metadata.annotations.upkeep\.dev/reload-progress}`)
+	Expect(strings.Fields(progress)).To(And(HaveLen(3), HaveEach(MatchRegexp(`"repeat":true.*"called":`))))
 }

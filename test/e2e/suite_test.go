@@ -15,6 +15,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gexec"
 	corev1 "k8s.io/api/core/v1"
 
 	"upkeep.dev/upkeep/test/internal/cluster"
@@ -23,6 +24,7 @@ import (
 var (
 	kubeconfig = flag.String("cluster", "", "the kubeconfig file of a disposable cluster")
 	image      = flag.String("image", "", "the manager's image, which the cluster has or can pull")
+	plugin     = flag.String("plugin", cluster.Path("bin/kubectl-upkeep"), "the plugin's program")
 
 	admin cluster.User
 )
@@ -53,6 +55,23 @@ func pipe(stdin string, args ...string) string {
 	output, err := admin.Kubectl(context.Background(), stdin, args...)
 	Expect(err).NotTo(HaveOccurred())
 	return strings.TrimSpace(output)
+}
+
+// startUpkeep starts the plugin, which ends with the context at the latest.
+func startUpkeep(ctx context.Context, args ...string) *gexec.Session {
+	GinkgoHelper()
+	session, err := gexec.Start(admin.Command(ctx, *plugin, args...), nil, nil)
+	Expect(err).NotTo(HaveOccurred())
+	return session
+}
+
+// upkeep runs the plugin, which has to exit with the code, and returns all that it printed.
+func upkeep(ctx context.Context, code int, args ...string) string {
+	GinkgoHelper()
+	session := startUpkeep(ctx, args...)
+	output := func() string { return string(session.Out.Contents()) + string(session.Err.Contents()) }
+	Eventually(session).Should(gexec.Exit(code), output)
+	return output()
 }
 
 func helm(args ...string) {
