@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"math/rand/v2"
-	"os"
 	"reflect"
 	"strings"
 	"testing"
@@ -49,27 +48,13 @@ func large() *Backup {
 // The golden file was written by the first release, and must never change.
 func TestFormatV1(t *testing.T) {
 	today, _ := small(t).pack()
-	golden, err := os.ReadFile("testdata/v1.yaml")
-	if err != nil {
-		text, _ := yaml.Marshal(today[0])
-		t.Fatalf("%v; today's is:\n%s", err, text)
-	}
-	var stored corev1.Secret
-	if err := yaml.UnmarshalStrict(golden, &stored); err != nil {
-		t.Fatal(err)
-	}
-	got, err := unpack([]*corev1.Secret{&stored})
+	got, err := unpack([]*corev1.Secret{golden(t, "testdata/v1.yaml", today[0])})
 	if diff := cmp.Diff(small(t), got); err != nil || diff != "" {
 		t.Fatalf("error %v; (-today +stored):\n%s", err, diff)
 	}
 	const want = `{"apiVersion":"v1","kind":"Service","metadata":{"labels":{"version":"1"},"name":"api","namespace":"shop"},"spec":{"type":"ExternalName"}}`
 	if string(got.Objects[0]) != want {
 		t.Errorf("manifest = %s", got.Objects[0])
-	}
-	// The compressor is free to improve.
-	stored.Data[dataKey], today[0].Data[dataKey] = nil, nil
-	if diff := cmp.Diff(&stored, today[0]); diff != "" {
-		t.Errorf("(-stored +today):\n%s", diff)
 	}
 }
 

@@ -8,12 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
-	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
@@ -88,53 +85,26 @@ func (h History) secrets() corev1client.SecretInterface { return h.Core.Secrets(
 
 // Read returns nil if the source does not exist.
 func (h History) Read(ctx context.Context) (*config.Source, history.Data, error) {
-	var object metav1.Object
-	var data history.Data
-	if h.Source.Kind == refs.Secret {
-		secret, err := h.secrets().Get(ctx, h.Source.Name, metav1.GetOptions{})
-		if err != nil {
-			return nil, data, client.IgnoreNotFound(err)
-		}
-		object, data.Binary = secret, secret.Data
-	} else {
-		configMap, err := h.Core.ConfigMaps(h.Namespace).Get(ctx, h.Source.Name, metav1.GetOptions{})
-		if err != nil {
-			return nil, data, client.IgnoreNotFound(err)
-		}
-		object, data.Text, data.Binary = configMap, configMap.Data, configMap.BinaryData
+	object, data, err := h.get(ctx)
+	if err != nil {
+		return nil, data, client.IgnoreNotFound(err)
 	}
 	return config.Of(object, time.Time{}), data, nil
 }
 
-// Overwrite replaces the source's data and nothing else, unless the source has changed since that resource version.
-func (h History) Overwrite(ctx context.Context, version uint64, data history.Data) error {
-	operations := []jsonpatch.Operation{jsonpatch.NewOperation("replace", "/metadata/resourceVersion", strconv.FormatUint(version, 10))}
+func (h History) get(ctx context.Context) (metav1.Object, history.Data, error) {
 	if h.Source.Kind == refs.Secret {
-		operations = append(operations, jsonpatch.NewOperation("add", "/data", data.Binary))
-	} else {
-		operations = append(operations,
-			jsonpatch.NewOperation("add", "/data", data.Text), jsonpatch.NewOperation("add", "/binaryData", data.Binary))
+		secret, err := h.secrets().Get(ctx, h.Source.Name, metav1.GetOptions{})
+		if err != nil {
+			return nil, history.Data{}, err
+		}
+		return secret, history.Data{Binary: secret.Data}, nil
 	}
-	patch, err := json.Marshal(operations)
-	switch options := (metav1.PatchOptions{FieldManager: h.Manager}); {
-	case err != nil:
-	case h.Source.Kind == refs.Secret:
-		_, err = h.secrets().Patch(ctx, h.Source.Name, types.JSONPatchType, patch, options)
-		err = withoutWords(err)
-	default:
-		_, err = h.Core.ConfigMaps(h.Namespace).Patch(ctx, h.Source.Name, types.JSONPatchType, patch, options)
+	configMap, err := h.Core.ConfigMaps(h.Namespace).Get(ctx, h.Source.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, history.Data{}, err
 	}
-	return err
-}
-
-// withoutWords keeps the kind of an error about a Secret. Its words may be an admission policy's, and quote a value.
-func withoutWords(err error) error {
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		answer := status.ErrStatus
-		answer.Message, answer.Details = fmt.Sprintf("the API server answered %d %s", answer.Code, answer.Reason), nil
-		return &apierrors.StatusError{ErrStatus: answer}
-	}
-	return err
+	return configMap, history.Data{Text: configMap.Data, Binary: configMap.BinaryData}, nil
 }
 
 // Log reads the entries.
