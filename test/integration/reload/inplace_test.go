@@ -1,6 +1,7 @@
 package reload_test
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -14,6 +15,16 @@ import (
 )
 
 const inPlace = "strategy: InPlace, reload: {http: {port: admin, path: /-/reload}, delay: 100ms}"
+
+// refuseConnections takes a namespace, a subresource of pods, and the reason with which admission refuses it there.
+const refuseConnections = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %[1]s}, spec: {
+  matchConstraints: {
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods/%[2]s], operations: [CONNECT]}]},
+  validations: [{expression: "false", message: keep out, reason: %[3]s}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s},
+  spec: {policyName: %[1]s, validationActions: [Deny]}}`
 
 // serving has the ConfigMap "config" as files, and a port for its hook.
 func serving(name, spec string) workload {
@@ -165,7 +176,7 @@ var _ = Describe("InPlace", func() {
 	It("stops at a pod whose hook keeps failing, shows nothing of its reply, and rolls back", func() {
 		hooks := a.answer(func(string) int {
 			if a.MustKubectl("get", "configmap/config", "-o=jsonpath={.data.MODE}") == "bad" {
-				return http.StatusForbidden
+				return http.StatusInternalServerError
 			}
 			return http.StatusOK
 		})
@@ -178,9 +189,39 @@ var _ = Describe("InPlace", func() {
 		Expect(hooks.called()).To(HaveEach(HavePrefix("a-")))
 		Expect(a.PodUIDs("app")).To(Equal(uids))
 		Eventually(harness.Notes).WithArguments(a.policy).Should(
-			ContainElement(MatchRegexp(`POST /-/reload on port admin failed in pod a-\S+: HTTP status 403; fix`)))
+			ContainElement(MatchRegexp(`POST /-/reload on port admin failed in pod a-\S+: HTTP status 500; fix`)))
 		Expect(harness.Manager.Log()).NotTo(ContainSubstring("injected"))
 	})
+
+	// haltsWith changes the config under a policy that rolls back, and expects a halt that leaves the new value.
+	haltsWith := func(reload, cause string) {
+		GinkgoHelper()
+		a.adopt("strategy: InPlace, reload: {"+reload+", delay: 0s}, "+rollsBack, config, serving("a", ""), serving("b", ""))
+		Eventually(a.verdicts).Should(Equal([]string{"Healthy"}))
+		a.set("two")
+		a.stalledWith(cause)
+		harness.Reevaluate(a.policy)
+		Expect(a.reasons()).To(Equal(reasons{"a": "RolloutFailed", "b": "Halted"}))
+		Consistently(a.mode, "1s").Should(Equal("two"))
+	}
+
+	It("halts, and rolls nothing back, if the hook's path is wrong", func() {
+		a.answer(func(string) int { return http.StatusNotFound })
+		haltsWith("http: {port: admin, path: /-/reload}", "HTTP status 404, so the pod has no such path")
+	})
+
+	DescribeTable("halts, and rolls nothing back, if admission refuses", func(subresource, reload, reason, code string) {
+		// It outlives the spec, so that no late call gets past it.
+		a.Apply(fmt.Sprintf(refuseConnections, a.Name, subresource, reason))
+		Eventually(func() error {
+			_, err := a.Kubectl("get", "--raw", "/api/v1/namespaces/"+a.Name+"/pods/none/"+subresource)
+			return err
+		}).Should(MatchError(ContainSubstring("keep out")))
+		haltsWith(reload, "the API server answered "+code+" in the pod's place; look for an admission policy or webhook that refuses pods/"+subresource)
+	},
+		Entry("pods/proxy", "proxy", "http: {port: admin}", "Invalid", "422"),
+		Entry("pods/exec", "exec", "exec: {command: [reload]}", "Forbidden", "403"),
+	)
 
 	It("reports a port or container that the pods lack, and touches none until that is corrected", func() {
 		hooks := a.answer(succeed)

@@ -18,14 +18,12 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/hook"
 )
 
-// What a pod answers may quote its config. So a failure is told in words from this file, with a status or an exit code.
-
 // maxOutput is how much a command may print. All of it is dropped.
 const maxOutput = 1 << 20
 
 var errTooMuchOutput = &hook.FailedError{How: "it printed more than 1 MiB"}
 
-// request sends an HTTP hook through pods/proxy, and reads nothing of the reply but its status.
+// request sends an HTTP hook through pods/proxy, and judges the reply by its status.
 func (c *Client) request(ctx context.Context, namespace, pod string, call *hook.Hook) error {
 	address := c.clientset.CoreV1().RESTClient().Verb(call.Method).Namespace(namespace).Resource("pods").
 		Name(utilnet.JoinSchemeNamePort(call.Scheme, pod, call.Port.String())).SubResource("proxy").URL()
@@ -41,24 +39,22 @@ func (c *Client) request(ctx context.Context, namespace, pod string, call *hook.
 	}
 	defer reply.Body.Close()
 
-	failure := &hook.FailedError{How: fmt.Sprintf("HTTP status %d", reply.StatusCode)}
-	switch code := reply.StatusCode; {
-	case code >= http.StatusOK && code < http.StatusMultipleChoices:
-		return nil
-	case code < http.StatusBadRequest:
-		failure.How += ", a redirect, which is not followed"
-	case code == http.StatusForbidden:
-		// The pod and the API server may both say so.
-		if missing, err := c.missing(ctx, namespace, call, 0); err != nil {
+	if reply.StatusCode == http.StatusForbidden {
+		if err := c.confirmRights(ctx, namespace, pod, call); err != nil {
 			return err
-		} else if len(missing) > 0 {
-			return apierrors.NewForbidden(corev1.Resource("pods/proxy"), pod, errors.New("the manager lacks that right"))
 		}
-	case code >= http.StatusBadGateway && code <= http.StatusGatewayTimeout:
-		failure.How += ", which is also the answer if nothing listens on the port, or a NetworkPolicy keeps the API server out"
-		failure.Unreached = true
 	}
-	return failure
+	return judgeReply(reply)
+}
+
+// confirmRights is for a call that was answered with 403, which RBAC, admission and the pod may all say. It returns an
+// error if the cause is a right that the manager lacks.
+func (c *Client) confirmRights(ctx context.Context, namespace, pod string, call *hook.Hook) error {
+	missing, err := c.missing(ctx, namespace, call, 0)
+	if len(missing) > 0 {
+		return apierrors.NewForbidden(corev1.Resource("pods"), pod, fmt.Errorf("the manager may not %s", missing[0]))
+	}
+	return err
 }
 
 // exec runs a command through pods/exec.
@@ -76,18 +72,34 @@ func (c *Client) exec(ctx context.Context, namespace, pod string, call *hook.Hoo
 	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: output, Stderr: output})
 
 	exit, exited := errors.AsType[exec.CodeExitError](err)
-	refusal, refused := errors.AsType[*httpstream.UpgradeFailureError](err)
 	switch {
 	case errors.Is(context.Cause(ctx), errTooMuchOutput):
 		return errTooMuchOutput
 	case err == nil:
 		return nil
 	case exited:
-		return &hook.FailedError{How: fmt.Sprintf("exit code %d", exit.Code)}
-	case refused && apierrors.IsForbidden(refusal.Cause):
-		return refusal.Cause
+		return judgeExit(exit.Code)
 	}
-	return &hook.FailedError{How: "it could not be run; see whether kubectl exec can run it", Unreached: true}
+	refusal := refusalOf(err)
+	if refusal == nil {
+		return unreached("it could not be run; see whether kubectl exec can run it")
+	}
+	if apierrors.IsForbidden(refusal) {
+		if err := c.confirmRights(ctx, namespace, pod, call); err != nil {
+			return err
+		}
+	}
+	return refusedByAPIServer(int(refusal.ErrStatus.Code), "pods/exec")
+}
+
+// refusalOf returns the Status with which the API server has refused to begin a command, or nil.
+func refusalOf(err error) *apierrors.StatusError {
+	failure, failed := errors.AsType[*httpstream.UpgradeFailureError](err)
+	if !failed {
+		return nil
+	}
+	status, _ := errors.AsType[*apierrors.StatusError](failure.Cause)
+	return status
 }
 
 // discard drops a command's output, and ends the call once there has been too much.

@@ -78,7 +78,7 @@ func (c *Client) Call(ctx context.Context, namespace, pod string, call *hook.Hoo
 			c.reviews.Clear()
 			return fmt.Errorf("calling pod %s: %w", pod, err)
 		case err != nil && !time.Now().Before(end): // A connection's deadline may pass before its context's.
-			return &hook.FailedError{How: "no answer within " + deadline.String(), Unreached: true}
+			return unreached("no answer within " + deadline.String())
 		default:
 			return err
 		}

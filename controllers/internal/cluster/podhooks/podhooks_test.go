@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -22,6 +23,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster/podhooks"
 	"upkeep.dev/upkeep/controllers/internal/model/hook"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
 
 const password = "hunter2"
@@ -69,8 +71,18 @@ func post(path string) v1alpha1.Reload {
 
 var run = v1alpha1.Reload{Exec: &v1alpha1.ExecHook{Container: "main", Command: []string{"tell", "a b; $(c)&d=e"}}}
 
+// fitsOnAPod reports whether a pod's progress, with a failure and all else at its longest, stays within what is read of it.
+func fitsOnAPod(failure *hook.FailedError) bool {
+	now := time.Now().UnixMilli()
+	progress := workload.ReloadProgress{
+		ID: now, Repeat: true, Refreshed: now, Called: now, Serving: true, Restarts: math.MaxInt32, Unsettled: true,
+		Failures: math.MaxInt32, Failed: now, Error: failure.How, Unreached: true,
+	}
+	return len(progress.String()) <= 512
+}
+
 func failure(how string, unreached bool) OmegaMatcher {
-	return And(HaveField("Unreached", unreached), MatchError(HavePrefix(how)), Not(MatchError(ContainSubstring(password))))
+	return And(HaveField("Unreached", unreached), MatchError(HavePrefix(how)), Not(MatchError(ContainSubstring(password))), Satisfy(fitsOnAPod))
 }
 
 func failed(how string) OmegaMatcher { return failure(how, false) }
@@ -88,12 +100,15 @@ func TestThePathArrivesAsItWasWritten(t *testing.T) {
 
 func TestOnlyTheStatusOfAReplyCounts(t *testing.T) {
 	for status, want := range map[int]OmegaMatcher{
-		200: Succeed(), 202: Succeed(), 307: failed("HTTP status 307, a redirect"), 403: failed("HTTP status 403"),
-		429: failed("HTTP status 429"), 500: failed("HTTP status 500"), 503: unreached("HTTP status 503, which is also"),
+		200: Succeed(), 202: Succeed(), 400: failed("HTTP status 400"), 422: failed("HTTP status 422"), 500: failed("HTTP status 500"),
+		307: unreached("HTTP status 307, a redirect"), 401: unreached("HTTP status 401"), 403: unreached("HTTP status 403"),
+		404: unreached("HTTP status 404"), 405: unreached("HTTP status 405"), 429: unreached("HTTP status 429"),
+		501: unreached("HTTP status 501"), 503: unreached("HTTP status 503, which is also"),
 	} {
 		g, s := NewWithT(t), newServer(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Location", "/api/v1/secrets")
 			w.Header().Set("Retry-After", "1")
+			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(status)
 			for err := error(nil); err == nil; { // The body never ends.
 				_, err = io.WriteString(w, password)
@@ -101,6 +116,30 @@ func TestOnlyTheStatusOfAReplyCounts(t *testing.T) {
 		})
 		g.Expect(s.call(t.Context(), post("/"))).To(want)
 		g.Expect(s.requests).To(HaveLen(1))
+	}
+}
+
+func TestARefusalByTheAPIServerSaysNothingOfTheConfig(t *testing.T) {
+	for _, code := range []int{400, 403, 413, 422, 500} {
+		for _, spec := range []v1alpha1.Reload{post("/"), run} {
+			s := newServer(t, func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Type", "application/json")
+				w.WriteHeader(code)
+				_, _ = fmt.Fprintf(w, `{"kind":"Status","apiVersion":"v1","status":"Failure","message":%q,"code":%d}`, strings.Repeat(password, 100), code)
+			})
+			NewWithT(t).Expect(s.call(t.Context(), spec)).To(unreached(fmt.Sprint("the API server answered ", code)))
+		}
+	}
+}
+
+func TestAnApplicationsOwnJSONCountsAgainstTheConfig(t *testing.T) {
+	for _, body := range []string{`{"kind":"ParseError"}`, `{"error":"Status"}`, `["kind","Status"]`, ""} {
+		s := newServer(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(http.StatusUnprocessableEntity)
+			_, _ = io.WriteString(w, body)
+		})
+		NewWithT(t).Expect(s.call(t.Context(), post("/"))).To(failed("HTTP status 422"), body)
 	}
 }
 
@@ -136,6 +175,8 @@ func TestOnlyTheExitCodeOfACommandCounts(t *testing.T) {
 	}{
 		{1, `{"status":"Success"}`, Succeed()},
 		{1, fmt.Sprintf(exited, 3), failed("exit code 3")},
+		{1, fmt.Sprintf(exited, 126), unreached("exit code 126")},
+		{1, fmt.Sprintf(exited, 127), unreached("exit code 127")},
 		{0, `{"status":"Failure","message":"no such program as ` + password + `"}`, unreached("it could not be run")},
 		{2000, `{"status":"Success"}`, failed("it printed more than 1 MiB")},
 	} {
