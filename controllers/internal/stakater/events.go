@@ -63,20 +63,30 @@ func (e *Events) Acted(w *workload.Workload, event rollout.Event) {
 	e.reporter.Event(w.Reference(), nil, event.Warning, event.Reason, event.Note+event.Detail)
 }
 
+// untold are the reasons that Held makes no Event of. Any other gets one, so a new kind of hold needs no entry here.
+var untold = []string{
+	// The work goes on, or Acted has told of it.
+	v1alpha1.ReasonRecording, v1alpha1.ReasonRolling, v1alpha1.ReasonEvicting, v1alpha1.ReasonRolloutFailed, v1alpha1.ReasonRebaselined,
+	// No restart is due. These can last, and would be told again at each start of the manager.
+	v1alpha1.ReasonSuperseded, v1alpha1.ReasonPossiblyStale, v1alpha1.ReasonLeftToKubelet, v1alpha1.ReasonUnavailable,
+	v1alpha1.ReasonAlreadyUnhealthy,
+}
+
 // Held tells of an outcome that is a hold or a failure, since there is no status to read it from. rules may be nil.
 func (e *Events) Held(w *workload.Workload, o outcome.Outcome, rules *reload.Rules) {
+	if o.State == outcome.Done || slices.Contains(untold, o.Reason) {
+		return
+	}
 	switch o.Reason {
 	case v1alpha1.ReasonForbidden, v1alpha1.ReasonRefused, v1alpha1.ReasonRetrying:
 		e.count(w.Namespace, false)
 		e.reporter.Event(w.Reference(), nil, true, v1alpha1.ReasonReloadFail, o.Message)
-	case v1alpha1.ReasonSourceMissing, v1alpha1.ReasonPaused, v1alpha1.ReasonFlapping,
-		v1alpha1.ReasonOnDelete, v1alpha1.ReasonPartitioned, v1alpha1.ReasonReverted,
-		v1alpha1.ReasonAccessModeConflict, v1alpha1.ReasonNotRestarted:
-		e.reporter.Event(w.Reference(), nil, !o.State.Ready(), o.Reason, o.Message)
 	case v1alpha1.ReasonDebouncing:
 		if rules != nil && rules.Debounce != reload.DefaultDebounce {
 			e.reporter.Event(w.Reference(), nil, false, o.Reason, "its pause period of "+rules.Debounce.String()+" has begun: "+o.Message)
 		}
+	default:
+		e.reporter.Event(w.Reference(), nil, !o.State.Ready(), o.Reason, o.Message)
 	}
 }
 

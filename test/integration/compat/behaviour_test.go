@@ -55,6 +55,25 @@ var _ = Describe("Compatibility", func() {
 		Eventually(notes).WithArguments(ns, "web").Should(ContainElement(HavePrefix("SourceMissing: ConfigMap/config does not exist")))
 	})
 
+	It("tells by an Event of a freeze that holds a restart, and of a skip, and of nothing that is no hold", func() {
+		harness.RestartManager("--reloader-compat")
+		ns := running(annotated("web", auto), annotated("skipped", auto))
+		awaitAdopted(ns, "deployment/web", "deployment/skipped")
+		ns.Freeze("2999-01-01T00:00:00Z")
+		ns.Apply(configMap("config", "MODE: two"))
+		for _, name := range []string{"web", "skipped"} {
+			Eventually(notes).WithArguments(ns, name).Should(ContainElement(MatchRegexp("^Frozen: .*2999-01-01")))
+		}
+		Expect(ns.Rollouts()).To(BeEmpty())
+		ns.MustKubectl("annotate", "deployment/skipped", v1alpha1.SkipAnnotation+"="+time.Now().Format(time.RFC3339Nano))
+		Eventually(notes).WithArguments(ns, "skipped").Should(ContainElement(HavePrefix("Skipped: ")))
+
+		ns.Freeze("2000-01-01T00:00:00Z")
+		Eventually(ns.Env).WithArguments("app=web", "MODE").Should(ConsistOf("two"))
+		Eventually(notes).WithArguments(ns, "web").Should(ContainElement(HavePrefix("Reloaded: ")))
+		Consistently(notes, "1s").WithArguments(ns, "web").Should(HaveEach(MatchRegexp("^(Frozen|Reloaded|ScalingReplicaSet): ")))
+	})
+
 	It("gives one rollout for a pause period without pausing, and yields to a policy", func() {
 		harness.RestartManager("--reloader-compat")
 		ns := running(annotated("slow", auto+", deployment.reloader.stakater.com/pause-period: 1h"), annotated("governed", auto))
