@@ -107,6 +107,9 @@ type TargetsStatus struct {
 	Failures []FailedChange `json:"failures,omitempty"`
 }
 
+// MaxFailedValues is the limit of FailedChange.Values.
+const MaxFailedValues = 16
+
 // FailedChange is a change that a workload has failed on.
 type FailedChange struct {
 	// ID identifies the change. For config it is a keyed digest, which reveals no value.
@@ -117,6 +120,13 @@ type FailedChange struct {
 	// +kubebuilder:validation:MaxLength=600
 	// +optional
 	Input string `json:"input,omitempty"`
+
+	// Values are the keys of Input that changed, each as KEY=ID with a keyed digest. If it is empty, any of them may have.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=300
+	// +optional
+	Values []string `json:"values,omitempty"`
 
 	// Workload is the first that failed on the change.
 	Workload WorkloadReference `json:"workload"`

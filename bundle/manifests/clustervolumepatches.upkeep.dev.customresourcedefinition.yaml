@@ -2553,6 +2553,16 @@ spec:
                         held. It is set only if the failure calls for a rollback.
                       maxLength: 64
                       type: string
+                    values:
+                      description: Values are the keys of Input that changed, each
+                        as KEY=ID with a keyed digest. If it is empty, any of them
+                        may have.
+                      items:
+                        maxLength: 300
+                        type: string
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: atomic
                     workload:
                       description: Workload is the first that failed on the change.
                       properties:

@@ -18,6 +18,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/drift"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 	"upkeep.dev/upkeep/controllers/internal/stakater"
 	"upkeep.dev/upkeep/controllers/reloadpolicy"
@@ -53,7 +54,7 @@ type consumer struct {
 	rules    *reload.Rules
 	included []refs.Object
 	// doubt is set if it is PossiblyStale.
-	doubt *reload.Doubt
+	doubt *reload.PossiblyStale
 	// listed are the workloads in that policy's status.
 	listed []v1alpha1.ObjectStatus
 }
@@ -96,7 +97,7 @@ func (c *Cluster) workloadConsumers(ctx context.Context) (all []*consumer, err e
 		}
 		if u.rules != nil {
 			u.included = u.rules.Included(c.state, w.Namespace)
-			u.doubt = u.rules.DoubtAbout(w, c.state.WatchedPods(w).Items, c.state)
+			u.doubt = u.rules.PossiblyStale(w, c.state.WatchedPods(w).Items, c.state)
 		}
 		all = append(all, u)
 	}
@@ -137,7 +138,7 @@ func (u *consumer) arrival(use refs.Use, catalog config.Catalog) (Arrival, strin
 		return ArrivesByItself, "arrives by itself, with the next run"
 	case obstacle == "":
 		return u.delivery(use, catalog)
-	case reload.KubeletRefreshes(use, src):
+	case drift.KubeletRefreshes(use, src):
 		return ArrivesByItself, "arrives by itself, in about a minute"
 	default:
 		return ArrivesNever, "needs a restart, but " + obstacle
@@ -146,8 +147,8 @@ func (u *consumer) arrival(use refs.Use, catalog config.Catalog) (Arrival, strin
 
 // delivery is the arrival of a change that the governing policy acts on.
 func (u *consumer) delivery(use refs.Use, catalog config.Catalog) (Arrival, string) {
-	switch inPlace := u.rules.Limits.InPlace; {
-	case inPlace == nil:
+	switch inPlace := u.rules.Limits.Reloading; {
+	case !u.rules.InPlace:
 		return ArrivesByRestart, fmt.Sprintf("%s restarts the pods", u.policy)
 	case !u.rules.ReloadsInPlace(u.workload, catalog, use):
 		return ArrivesByRestart, fmt.Sprintf("needs a restart, so %s restarts the pods", u.policy)
@@ -170,12 +171,12 @@ func (u *consumer) obstacle(use refs.Use, src *config.Source) string {
 	}
 	reach := u.rules.ReachOf(use, src)
 	if slices.Contains(u.included, use.Object) {
-		reach = reload.Restarts
+		reach = drift.Restarts
 	}
 	switch {
-	case reach == reload.Excluded:
+	case reach == drift.Excluded:
 		return fmt.Sprintf("%s excludes it", u.policy)
-	case reach != reload.Restarts:
+	case reach != drift.Restarts:
 		return fmt.Sprintf("it is not among the sources of %s", u.policy)
 	case u.spec.Suspend:
 		return fmt.Sprintf("%s is suspended", u.policy)

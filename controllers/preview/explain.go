@@ -17,8 +17,8 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/drift"
 	"upkeep.dev/upkeep/controllers/internal/plan/prune"
-	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 )
 
 // Explanation is how config reaches one workload, or whom one source reaches.
@@ -181,7 +181,7 @@ func (c *Cluster) link(u *consumer, object refs.Object) (link Link) {
 		return link
 	}
 	pods := slices.DeleteFunc(c.state.WatchedPods(u.workload).Items, func(pod workload.Pod) bool { return pod.Terminating })
-	if older := reload.StartedBefore(pods, src, ""); older > 0 {
+	if older := drift.StartedBefore(pods, src, ""); older > 0 {
 		link.Notes = append(link.Notes, fmt.Sprintf("%s was written after %d of %d pods started, which may have its old values",
 			object, older, len(pods)))
 	}

@@ -7,7 +7,6 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 )
 
@@ -51,10 +50,7 @@ func (c *Cluster) planLive(ctx context.Context, drafted []client.Object, drafts 
 }
 
 // isDue reports whether something would be done, or is held that otherwise would.
-func isDue(item Item) bool {
-	held := []string{v1alpha1.ReasonFrozen, v1alpha1.ReasonWaitingForWindow, v1alpha1.ReasonKnownBad}
-	return item.Change || slices.Contains(held, item.Reason)
-}
+func isDue(item Item) bool { return item.Change || item.held }
 
 // livePolicies leaves out those that are drafted, being deleted or unreadable.
 func (c *Cluster) livePolicies(ctx context.Context, namespaces []string, drafted []client.Object) (live []client.Object, err error) {

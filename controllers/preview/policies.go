@@ -35,6 +35,9 @@ type Item struct {
 	Change bool `json:"change"`
 	// Diff is a VolumePatch's change to the pod spec, in unified format.
 	Diff string `json:"diff,omitempty"`
+
+	// held means that a change is due, and that a gate holds it.
+	held bool
 }
 
 func itemOf(ref outcome.Ref, o outcome.Outcome, change bool) Item {
@@ -87,7 +90,7 @@ func (c *Cluster) forFiles(planned engine.Planned, hasKey bool) rollout.Step {
 	case step.Reason == v1alpha1.ReasonRebaselined && !hasKey:
 		step.Outcome = noReason
 		// A workload that has a record has its doubt there, whatever the rules.
-		if doubt := new(reload.Rules).DoubtAbout(w, c.state.WatchedPods(w).Items, c.state); doubt != nil {
+		if doubt := new(reload.Rules).PossiblyStale(w, c.state.WatchedPods(w).Items, c.state); doubt != nil {
 			step.Outcome = doubt.Outcome()
 		}
 	}
@@ -170,9 +173,10 @@ func items(forecast engine.Forecast) []Item {
 	}
 	for _, planned := range forecast.Workloads {
 		item := itemOf(planned.Workload.Ref(), planned.Outcome, planned.Start != nil)
+		item.held = planned.Gate != rollout.Open
 		if start := planned.Start; start != nil {
-			item.Reason, item.Message = v1alpha1.ReasonRolling, "would "+start.Intent+start.Remarks
-			if start.Event != nil && start.Event.Reason == v1alpha1.ReasonReloaded {
+			item.Reason, item.Message = v1alpha1.ReasonRolling, "would "+planned.Demand.Intent+start.Remarks
+			if start.Method == rollout.InPlace {
 				item.Reason = v1alpha1.ReasonReloading
 			}
 			if start.Storage != nil {

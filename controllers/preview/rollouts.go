@@ -3,7 +3,6 @@ package preview
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,13 +13,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/health"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
-)
-
-const (
-	// maxRestarts is the default of a policy's rollout.maxRestarts.
-	maxRestarts = 3
-	// unprobedFor is how long a pod with no readiness probe has to stay up. It is ready even if it crashes at once.
-	unprobedFor = 5 * time.Second
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
 
 // Rollouts follows some workloads until they run as their specs ask.
@@ -71,7 +64,7 @@ func (r *Rollouts) Unfinished(ctx context.Context) (unfinished []v1alpha1.Object
 }
 
 func (r *Rollouts) check(ctx context.Context, d draft) (*health.Problem, error) {
-	view, now := r.cluster.state, time.Now()
+	view := r.cluster.state
 	live, err := view.Live(ctx, state.Query{Resource: d.resource, Namespace: d.GetNamespace(), Name: d.GetName()})
 	if err != nil || len(live) == 0 { // A Job may delete itself when it is done.
 		return nil, err
@@ -87,11 +80,13 @@ func (r *Rollouts) check(ctx context.Context, d draft) (*health.Problem, error) 
 	if err = r.cluster.optional(err); err != nil || pods == nil {
 		return problem, err
 	}
-	if at := slices.IndexFunc(pods.Items, func(pod workload.Pod) bool { return !pod.Outdated && pod.CrashLooping(now) }); at >= 0 {
-		return &health.Problem{Failed: pods.Items[at].Crash.Restarts >= maxRestarts, Detail: pods.Items[at].DescribeCrash()}, nil
-	}
-	if problem == nil && w.ProbeLag == 0 && w.Serving(pods.Items, unprobedFor, now).Count < w.Desired {
-		problem = &health.Problem{Detail: "its pods have no readiness probe, and have only just started"}
+	known := func() *workload.Pods { return pods }
+	result := rollout.Judge(rollout.View{Workload: w, Now: time.Now(), WatchedPods: known, Pods: known})
+	switch r := result.Rollout; {
+	case r.HasFailed():
+		return &health.Problem{Failed: true, Detail: r.Text}, nil
+	case result.State == outcome.Reconciling && w.Mode == workload.Rolls, result.Trouble != "":
+		return &health.Problem{Detail: result.Message}, nil
 	}
 	return problem, nil
 }

@@ -119,9 +119,9 @@ func (a *annotated) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.
 				return rollout.Step{}
 			}
 			view.Inherited = true // Nothing says since when it has been annotated, so it may have had a record.
-			return (&reload.Planner{Rules: rules, Key: key, Catalog: a.State}).Plan(view, memo)
+			return (&reload.Planner{Rules: rules, Key: key, Catalog: a.State, Kubelets: a.State}).Plan(view, memo)
 		},
-		Halted: func(v1alpha1.FailedChange) []string { return nil },
+		Halted: func(v1alpha1.FailedChange, string) ([]string, bool) { return nil, false },
 		// The annotations are on the workload, whose resource version each write carries.
 		Current:   func(context.Context) (bool, error) { return true, nil },
 		OnEvent:   a.events.Acted,

@@ -94,8 +94,10 @@ func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile
 	if forbidden.Reason != "" {
 		r.engine.Queue.AddAfter(name, podhooks.RecheckRights)
 	}
-	planner := reload.Planner{Key: key, Catalog: r.State, Histories: r.histories, Forbidden: forbidden}
-	return reconcile.Result{}, r.engine.Run(ctx, all[at].forEngine(r.Shared, all, planner))
+	planner := reload.Planner{Key: key, Catalog: r.State, Kubelets: r.State, Histories: r.histories, Forbidden: forbidden}
+	planned := all[at].forEngine(r.Shared, all, planner)
+	planned.OnFailures = r.histories.noticeFailures
+	return reconcile.Result{}, r.engine.Run(ctx, planned)
 }
 
 // forbidden has a reason if a policy is to reload in place, and the manager may not.

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -28,7 +29,10 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/drift"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 	"upkeep.dev/upkeep/controllers/internal/report"
 )
 
@@ -36,6 +40,8 @@ const (
 	historyTimeout = time.Minute
 	// historyRetry is for a quota or a right, which sends no event when it comes.
 	historyRetry = 10 * time.Second
+	// historyGracePeriod is how long a history outlasts the last workload that wanted it.
+	historyGracePeriod = 24 * time.Hour
 )
 
 // histories is the controller of the sources whose history is kept. It is apart from that of the policies, so that no
@@ -44,8 +50,10 @@ type histories struct {
 	cluster.Shared
 	engine *engine.Engine[reload.Memo]
 	key    *store.DigestKey
-	// troubles has, by source, why its last write failed.
-	troubles sync.Map
+	// troubles has, by source, why its last write failed or was not made. unwantedSince is for gracePeriod.
+	troubles, unwantedSince sync.Map
+	// queue is nil until the controller has started.
+	queue atomic.Pointer[engine.Queue]
 }
 
 func (h *histories) setup(mgr manager.Manager) error {
@@ -54,7 +62,25 @@ func (h *histories) setup(mgr manager.Manager) error {
 		// A leader that takes over hears no change of what is there already.
 		WatchesRawSource(h.Watch(h.concerned, kinds.Secrets)).
 		WatchesRawSource(h.Watch(h.concerned, kinds.ReloadKinds...)).
+		WatchesRawSource(cluster.Source(func(_ context.Context, q workqueue.TypedRateLimitingInterface[outcome.Ref]) error {
+			h.queue.Store(new(engine.Queue(q)))
+			return nil
+		})).
 		Complete(h)
+}
+
+// noticeFailures wakes the sources of some failures, in each namespace that they bear on.
+func (h *histories) noticeFailures(failures []rollout.FailedChange) {
+	queue := h.queue.Load()
+	for _, f := range failures {
+		source := drift.ParseInput(f.Input).Object
+		if queue == nil || source.Kind != refs.ConfigMap && source.Kind != refs.Secret {
+			continue
+		}
+		for _, namespace := range append([]string{f.Workload.Namespace}, f.AwaitedIn...) {
+			(*queue).AddAfter(sourceRef(namespace, source), 0)
+		}
+	}
 }
 
 func sourceRef(namespace string, source refs.Object) outcome.Ref {
@@ -94,11 +120,6 @@ func (h *histories) concerned(change state.Change) (names []outcome.Ref) {
 	case changed.Workload != nil:
 		sources = append(reload.SourcesOn(changed.Workload), reload.SourcesOn(cmp.Or(change.Old, changed).AsWorkload())...)
 	case isPolicy && !change.SpecChanged():
-		if was, is := before.Status.Failures, changed.WorkloadPolicy().Status.Failures; !equality.Semantic.DeepEqual(was, is) {
-			for _, failed := range slices.Concat(was, is) {
-				names = append(names, sourceRef(failed.Workload.Namespace, reload.SourceOf(failed.Input)))
-			}
-		}
 	case isPolicy || change.Resource == kinds.Namespaces || changed.UID == "":
 		return h.allIn(namespace)
 	}
@@ -134,26 +155,27 @@ func (h *histories) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.
 		return reconcile.Result{}, err
 	}
 	source := refs.Object{Kind: refs.Kind(name.Kind), Name: name.Name}
-	keepers, policies, paused := h.keepers(name.Namespace, key)
-	brief, asking := historian.BriefOn(name.Namespace, source, keepers, h.State.WatchedPods, h.Clock.Now())
-	if brief.Limit == 0 && paused {
-		return reconcile.Result{}, nil
+	namespace, policies, paused := h.namespace(name.Namespace, key)
+	brief, stored := namespace.BriefOn(source), h.State.History(name.Namespace, source)
+	if left := h.gracePeriod(name, brief, len(stored) > 0); brief.Limit == 0 && (paused || left > 0) {
+		return reconcile.Result{RequeueAfter: left}, nil
 	}
 	keeper := &historian.Historian{
 		Store: store.History{Core: h.Core, Namespace: name.Namespace, Source: source, Manager: v1alpha1.FieldManager, Written: h.written},
 		Key:   key, Clock: h.Clock,
 		Confirm: func(ctx context.Context) (bool, error) {
-			return h.Unedited(ctx, policies[asking].Ref.Kind, policies[asking])
+			return h.Unedited(ctx, policies[brief.Asking].Ref.Kind, policies[brief.Asking])
 		},
-		OnRollback: func(failed, good *history.Entry) { h.announce(ctx, policies[asking], name, failed, good) },
+		OnRollback: func(failed *history.Entry) { h.announce(ctx, policies[brief.Asking], name, failed) },
 	}
-	if keeper.Due(brief, h.State.History(name.Namespace, source)) {
+	if keeper.Due(brief, stored) {
 		err = keeper.Run(ctx, brief)
 	}
 	if apierrors.IsConflict(err) {
 		return reconcile.Result{RequeueAfter: time.Second}, nil
 	}
-	switch h.noteTrouble(ctx, name, brief.Source, err); {
+	h.noteTrouble(ctx, name, brief, err)
+	switch {
 	case err != nil:
 		return reconcile.Result{RequeueAfter: historyRetry}, nil // Status tells of it.
 	case brief.Limit > 0:
@@ -162,29 +184,49 @@ func (h *histories) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.
 	return reconcile.Result{}, nil
 }
 
-// keepers returns the policies that keep history in a namespace, in two forms. paused means that another would, but is
+// gracePeriod returns how much longer a history stays that no workload wants, though a policy would keep it. Its workload may
+// be about to be created again, or be of a kind that cannot be listed just now. A new manager counts afresh.
+func (h *histories) gracePeriod(name outcome.Ref, brief historian.Brief, exists bool) time.Duration {
+	if brief.Limit > 0 || !brief.Keepable || !exists {
+		h.unwantedSince.Delete(name)
+		return 0
+	}
+	stored, _ := h.unwantedSince.LoadOrStore(name, h.Clock.Now())
+	since, _ := stored.(time.Time)
+	return max(0, historyGracePeriod-h.Clock.Since(since))
+}
+
+// namespace returns the policies that reach a namespace, in two forms. paused means that one would keep history, but is
 // suspended, a dry run or invalid: what history there is then stays as it is.
-func (h *histories) keepers(namespace string, key reload.DigestKey) (keepers []historian.Policy, policies []*reloadPolicy, paused bool) {
-	all := policiesReaching(h.State, namespace)
-	rivals, workloads := contenders(all, nil), h.State.Workloads(namespace)
+func (h *histories) namespace(name string, key drift.DigestKey) (n historian.Namespace, policies []*reloadPolicy, paused bool) {
+	n = historian.Namespace{Name: name, PodsOf: h.State.WatchedPods, Now: h.Clock.Now()}
+	all := policiesReaching(h.State, name)
+	rivals, governed := contenders(all, nil), map[*reload.Contender][]*workload.Workload{}
+	for _, w := range h.State.Workloads(name) {
+		if governor := reload.Governor(w, rivals, h.State.NamespaceLabels); !w.Deleting {
+			governed[governor] = append(governed[governor], w)
+		}
+	}
 	for _, p := range all {
-		if reload.HistoryOf(p.Reload).Limit == 0 {
+		if reaches, known := p.Scope.Reaches(name, h.State.NamespaceLabels); known && !reaches {
 			continue
 		}
 		rules, err := reload.Compile(p.Ref.Kind, p, p.Reload)
-		if err != nil || p.Invalid != nil || p.Reload.Suspend || p.Reload.DryRun {
-			paused = true
+		acts := err == nil && p.Invalid == nil && !p.Reload.Suspend && !p.Reload.DryRun
+		paused = paused || !acts && keepsHistory(p.Policy)
+		if err != nil {
 			continue
 		}
-		keeper := historian.Policy{Planner: &reload.Planner{Rules: rules, Key: key, Catalog: h.State}, Failures: p.Status.Failures}
-		for _, w := range workloads {
-			if !w.Deleting && reload.Governor(w, rivals, h.State.NamespaceLabels) == &p.contender {
-				keeper.Workloads = append(keeper.Workloads, w)
-			}
+		// One that does not act keeps nothing, but what has failed under it still has.
+		each := historian.Policy{Planner: &reload.Planner{Rules: rules, Key: key, Catalog: h.State}, Failures: h.engine.Failures(p.Ref, p.Status)}
+		if acts {
+			each.Workloads = governed[&p.contender]
+		} else {
+			rules.History = v1alpha1.History{}
 		}
-		keepers, policies = append(keepers, keeper), append(policies, p)
+		n.Policies, policies = append(n.Policies, each), append(policies, p)
 	}
-	return keepers, policies, paused
+	return n, policies, paused
 }
 
 // written lets the planners see an intent to roll back before they can see its result.
@@ -194,26 +236,34 @@ func (h *histories) written(secret *corev1.Secret) {
 }
 
 // noteTrouble has the workloads of a source planned again, if what their status says of its history has changed.
-func (h *histories) noteTrouble(ctx context.Context, name outcome.Ref, src *config.Source, err error) {
-	if err == nil {
-		if _, had := h.troubles.LoadAndDelete(name); !had {
-			return
-		}
-	} else if before, _ := h.troubles.Swap(name, err.Error()); before != err.Error() {
+func (h *histories) noteTrouble(ctx context.Context, name outcome.Ref, brief historian.Brief, err error) {
+	trouble := brief.Spared
+	if err != nil {
+		trouble = err.Error()
+	}
+	if _, before := h.History(name.Namespace, refs.Object{Kind: refs.Kind(name.Kind), Name: name.Name}); before == trouble {
+		return
+	}
+	if trouble == "" {
+		h.troubles.Delete(name)
+	} else {
+		h.troubles.Store(name, trouble)
+	}
+	if err != nil {
 		log.FromContext(ctx).Error(err, "Cannot keep the history of a source; trying again")
 	}
-	if src != nil {
-		for _, ref := range h.engine.Notice(engine.Change{Namespace: name.Namespace, Sources: []*config.Source{src}}) {
+	if brief.Source != nil {
+		for _, ref := range h.engine.Notice(engine.Change{Namespace: name.Namespace, Sources: []*config.Source{brief.Source}}) {
 			h.engine.Queue.AddAfter(ref, 0)
 		}
 	}
 }
 
-func (h *histories) announce(ctx context.Context, p *reloadPolicy, name outcome.Ref, failed, good *history.Entry) {
-	actor := report.Policy(p.Ref.Kind, p)
+func (h *histories) announce(ctx context.Context, p *reloadPolicy, name outcome.Ref, failed *history.Entry) {
+	actor, rollback := report.Policy(p.Ref.Kind, p), failed.Rollback
 	source := &corev1.ObjectReference{APIVersion: "v1", Kind: name.Kind, Namespace: name.Namespace, Name: name.Name}
-	note := fmt.Sprintf("rolled %s back to revision %d, since pods failed on revision %d; see kubectl upkeep -n %s history %s",
-		name.From(actor.Namespace), good.Revision, failed.Revision, name.Namespace, strings.ToLower(name.String()))
+	note := fmt.Sprintf("rolled %s back to revision %d, since %s failed on revision %d: %s; see kubectl upkeep -n %s history %s",
+		name.From(actor.Namespace), rollback.To, rollback.Workload, failed.Revision, rollback.How, name.Namespace, strings.ToLower(name.String()))
 	log.FromContext(ctx).Info(v1alpha1.ReasonRolledBack, "note", note)
 	report.Count(actor, v1alpha1.ReasonRolledBack)
 	h.Reporter.Event(actor, source, true, v1alpha1.ReasonRolledBack, note)

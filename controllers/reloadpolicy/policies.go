@@ -88,5 +88,7 @@ func (p *reloadPolicy) forEngine(shared cluster.Shared, all []*reloadPolicy, pla
 
 func superseded(governor *reload.Contender, memo *reload.Memo) rollout.Step {
 	*memo = reload.Memo{} // It would be out of date by the time that it was needed.
-	return rollout.Step{Outcome: outcome.Noted.Because(v1alpha1.ReasonSuperseded, governor.Policy.String()+" governs it"), OptedOut: true}
+	return rollout.Step{
+		Outcome: outcome.Noted.Because(v1alpha1.ReasonSuperseded, governor.Policy.String()+" governs it"), Standing: rollout.Standing{OptedOut: true},
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/drift"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 )
 
@@ -23,7 +24,7 @@ type Previewer struct {
 	KeyErr error
 
 	shared   cluster.Shared
-	key      reload.DigestKey
+	key      drift.DigestKey
 	policies []*reloadPolicy
 	memos    map[outcome.Ref]map[workload.Key]reload.Memo
 }
@@ -43,7 +44,7 @@ func NewPreviewer(
 	p := &Previewer{shared: shared, policies: compile(policies, shared.State.WorkloadKinds)}
 	p.memos = map[outcome.Ref]map[workload.Key]reload.Memo{}
 	if p.key, p.KeyErr = (&store.DigestKey{Core: core, Namespace: systemNamespace}).Read(ctx); p.KeyErr != nil {
-		p.key = reload.DigestKey(rand.Text())
+		p.key = drift.DigestKey(rand.Text())
 	}
 	for _, each := range p.policies {
 		each.Reload.Debounce = &v1alpha1.Duration{}
@@ -56,7 +57,7 @@ func NewPreviewer(
 func (p *Previewer) Preview(ctx context.Context) (map[outcome.Ref]engine.Forecast, error) {
 	forecasts := map[outcome.Ref]engine.Forecast{}
 	for _, each := range p.policies {
-		planner := reload.Planner{Key: p.key, Catalog: p.shared.State, Histories: &histories{Shared: p.shared}}
+		planner := reload.Planner{Key: p.key, Catalog: p.shared.State, Kubelets: p.shared.State, Histories: &histories{Shared: p.shared}}
 		planned := each.forEngine(p.shared, p.policies, planner)
 		forecast, err := engine.Preview(ctx, p.shared.State, planned, p.memos[each.Ref], p.shared.Clock.Now())
 		if err != nil {

@@ -49,17 +49,16 @@ func (a *action[Memo]) perform(ctx context.Context, current *confirmation) (visi
 	}
 	writeCtx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if a.err = current.check(writeCtx); a.err != nil {
+	a.err = current.check(writeCtx)
+	if a.err == nil && (a.granted != nil || a.result.touchesPods()) {
+		a.err = a.Cluster.RefreshFreezes(writeCtx, a.result.workload.Namespace)
+	}
+	if a.err != nil {
 		return nil
 	}
-	if a.granted != nil || a.result.touchesPods() {
-		if a.err = a.Cluster.RefreshFreezes(writeCtx, a.result.workload.Namespace); a.err != nil {
-			return nil
-		}
-	}
-	heldSlot := a.result.holdsSlot
+	heldSlot := a.result.HoldsSlot
 	step, planned := a.replan(writeCtx)
-	if !planned || a.granted != nil && (step.HoldsSlot != heldSlot || !reflect.DeepEqual(a.result.demand, a.granted)) {
+	if !planned || a.granted != nil && (step.Start == nil || step.HoldsSlot != heldSlot || !reflect.DeepEqual(step.Demand, a.granted)) {
 		return nil // What the workload needs now has to be paced again.
 	}
 	if a.granted == nil && step.Write == nil && len(step.Visits) > 0 {
@@ -105,7 +104,8 @@ func (a *action[Memo]) replan(ctx context.Context) (rollout.Step, bool) {
 		return rollout.Step{}, false
 	}
 	step, result, err := a.planLive(ctx, w, a.result.memo, a.Clock.Now())
-	if a.err = err; err == nil {
+	a.err = err
+	if err == nil {
 		a.result = result
 	}
 	return step, err == nil
@@ -122,14 +122,16 @@ func (a *action[Memo]) write(ctx context.Context, w *workload.Workload, step rol
 	case a.granted != nil:
 		write = &step.Start.Write
 	case write == nil && step.Remove != nil:
-		if err = a.Writer.RemovePod(ctx, w.Namespace, step.Remove); err == nil {
+		err = a.Writer.RemovePod(ctx, w.Namespace, step.Remove)
+		if err == nil {
 			a.announce(ctx, w, step.Remove.Event())
 		}
 		return false, err
 	case write == nil:
 		return false, nil
 	}
-	if err = DryRun(ctx, a.Writer, w, write); err == nil {
+	err = DryRun(ctx, a.Writer, w, write)
+	if err == nil {
 		err = a.Writer.Edit(ctx, w, &write.Edit)
 	}
 	if err == nil && write.Event != nil {

@@ -1,7 +1,9 @@
 package engine_test
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -9,36 +11,65 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/historian"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/history"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 )
-
-var archived = refs.Object{Kind: refs.ConfigMap, Name: "config"}
 
 // archive is a model of one ConfigMap's history on the API server, and in the view, around the real historian.
 type archive struct {
 	*manager
+	name            string
 	stored, watched history.Log
 	values          map[int64]history.Data
+	trouble         string
 	// interfere, if set, runs before each request, and may fail it. onOverwrite sees each rollback that is about to land.
 	interfere   func(request string) *fault
 	onOverwrite func(with history.Data)
 }
 
-// keep is one reconcile of the history controller, for a policy.
+func (m *manager) archiveOf(name string) *archive {
+	if m.archives[name] == nil {
+		m.archives[name] = &archive{manager: m, name: name, values: map[int64]history.Data{}, onOverwrite: func(history.Data) {}}
+	}
+	return m.archives[name]
+}
+
+func (m *manager) History(_ string, source refs.Object) (history.Log, string) {
+	a := cmp.Or(m.archives[source.Name], &archive{})
+	return a.watched, a.trouble
+}
+
+// keepHistory is one reconcile of the history controller for each ConfigMap, under a policy.
+func (m *manager) keepHistory(policy string) {
+	for _, name := range slices.Sorted(maps.Keys(m.data)) {
+		m.archiveOf(name).keep(policy)
+	}
+}
+
 func (a *archive) keep(name string) {
-	planner := a.reloadPlanner(name)
-	policy := historian.Policy{Planner: planner, Workloads: a.Workloads(namespace), Failures: a.policies[name].status.Failures}
-	brief, _ := historian.BriefOn(namespace, archived, []historian.Policy{policy}, a.WatchedPods, a.clock.Now())
+	planner, failures := a.reloadPlanner(name), a.reloads.Failures(outcome.Ref{Namespace: namespace, Name: name}, &a.policies[name].status)
+	brief := historian.Namespace{
+		Name: namespace, Policies: []historian.Policy{{Planner: planner, Workloads: a.Workloads(namespace), Failures: failures}},
+		PodsOf: a.WatchedPods, Now: a.clock.Now(),
+	}.BriefOn(refs.Object{Kind: refs.ConfigMap, Name: a.name})
 	keeper := &historian.Historian{
-		Store: a, Key: planner.Key, Clock: a.clock, OnRollback: func(_, _ *history.Entry) {},
+		Store: a, Key: planner.Key, Clock: a.clock, OnRollback: func(*history.Entry) {},
 		Confirm: func(context.Context) (bool, error) { return true, nil },
 	}
-	if keeper.Due(brief, a.watched) {
-		_ = keeper.Run(context.Background(), brief) // The next call tries again.
+	trouble := brief.Spared
+	if brief.Limit > 0 && keeper.Due(brief, a.watched) {
+		if err := keeper.Run(context.Background(), brief); err != nil { // The next call tries again.
+			trouble = err.Error()
+		}
+	}
+	if trouble != a.trouble {
+		a.trouble = trouble
+		a.publish(a.stored)
 	}
 }
 
@@ -62,11 +93,9 @@ func (a *archive) publish(log history.Log) {
 	a.stored = log
 	a.events = append(a.events, func() engine.Change {
 		a.watched = log
-		return engine.Change{Namespace: namespace, Sources: []*config.Source{a.sources[archived.Name]}}
+		return engine.Change{Namespace: namespace, Sources: []*config.Source{a.sources[a.name]}}
 	})
 }
-
-func (a *archive) History(string, refs.Object) (history.Log, string) { return a.watched, "" }
 
 func (a *archive) Log(context.Context) (history.Log, error) { return a.stored, nil }
 
@@ -75,16 +104,16 @@ func (a *archive) Load(_ context.Context, entry *history.Entry) (history.Data, e
 }
 
 func (a *archive) Read(context.Context) (*config.Source, history.Data, error) {
-	return config.Of(a.configMaps[archived.Name], time.Time{}), history.Data{Text: a.data[archived.Name]}, nil
+	return config.Of(a.configMaps[a.name], time.Time{}), history.Data{Text: a.data[a.name]}, nil
 }
 
 func (a *archive) Overwrite(_ context.Context, version uint64, data history.Data) error {
 	return a.write("overwrite", func() error {
-		if a.configMaps[archived.Name].ResourceVersion != strconv.FormatUint(version, 10) {
-			return apierrors.NewConflict(corev1.Resource("configmaps"), archived.Name, nil)
+		if a.configMaps[a.name].ResourceVersion != strconv.FormatUint(version, 10) {
+			return apierrors.NewConflict(corev1.Resource("configmaps"), a.name, nil)
 		}
 		a.onOverwrite(data)
-		a.replace(archived.Name, data.Text)
+		a.replace(a.name, v1alpha1.FieldManager, data.Text)
 		return nil
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,6 +23,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 	"k8s.io/utils/ptr"
 
+	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/gate"
@@ -32,26 +32,18 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
 
-const (
-	namespace = "shop"
-	// broken keeps a pod from becoming ready, as a value that it reads or as the name of a volume.
-	broken = "broken"
-	// crashes does too, and has its container restart at each step of the kubelet.
-	crashes = "crashes"
-	// late lets a pod become ready, and has its container restart at each step of the kubelet once it is lateAfter old.
-	late      = "late"
-	lateAfter = 20 * time.Second
-)
+const namespace = "shop"
 
-// cluster is a model of one namespace, with ConfigMaps and Deployments. It is the API server, the Deployment
-// controller and the kubelet, and also the manager's view of them, which lags until deliver is called.
+// cluster is a model of one namespace, with ConfigMaps and Deployments. This file is its API server, and the manager's view
+// of that, which lags until deliver is called. pods_test.go is the Deployment controller and the kubelet.
 type cluster struct {
 	mu      sync.Mutex
 	clock   *clocktesting.FakePassiveClock
 	version int
 	data    map[string]map[string]string
-	// configMaps are as the API server has them.
+	// configMaps are as the API server has them, and owners has the field manager of each of their keys.
 	configMaps map[string]*corev1.ConfigMap
+	owners     map[string]map[string]string
 	apps       []*deployment
 	// requests counts those of the manager.
 	requests int
@@ -75,33 +67,26 @@ type fault struct {
 
 type deployment struct {
 	object appsv1.Deployment
-	// config and key are what it reads. An empty key is all of them.
-	config, key string
-	pods        []pod
-	// room is how many of one template's pods can run, or zero for any number.
-	room    int
-	deleted bool
+	reads  []read
+	// projected is the last full projection of the object, or nil if its pod template has been written since.
+	projected *workload.Workload
+	deleted   bool
+	replicaSet
 
 	// snapshot and watchedPods are the view's.
 	snapshot    *workload.Workload
 	watchedPods []pod
 }
 
-type pod struct {
-	template string
-	created  time.Time
-	sees     map[string]string
-	volumes  []string
-	ready    bool
-	crash    *workload.Crash
-	mounted
-}
+// read is one key of a ConfigMap, or with no key all of them. No two ConfigMaps of a Deployment have a key in common.
+type read struct{ config, key string }
 
 func newCluster() *cluster {
 	return &cluster{
 		clock: clocktesting.NewFakePassiveClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)),
-		data:  map[string]map[string]string{}, configMaps: map[string]*corev1.ConfigMap{},
+		data:  map[string]map[string]string{}, configMaps: map[string]*corev1.ConfigMap{}, owners: map[string]map[string]string{},
 		sources: map[string]*config.Source{}, watchedData: map[string]map[string]string{}, onEdit: func(*deployment, *workload.Edit) {},
+		kubelet: kubelet{onStart: func(*deployment, *pod) {}},
 	}
 }
 
@@ -110,44 +95,75 @@ func (c *cluster) nextVersion() string {
 	return strconv.Itoa(c.version)
 }
 
+// second is the time as the API server stores it.
+func (c *cluster) second() time.Time { return c.clock.Now().Truncate(time.Second) }
+
 func (c *cluster) app(name string) *deployment {
 	return c.apps[slices.IndexFunc(c.apps, func(d *deployment) bool { return d.object.Name == name })]
 }
 
 // set writes a key of a ConfigMap.
 func (c *cluster) set(name, key, value string) {
-	c.replace(name, labels.Merge(c.data[name], labels.Set{key: value}))
+	c.replace(name, "kubectl", labels.Merge(c.data[name], labels.Set{key: value}))
 }
 
-func (c *cluster) replace(name string, data map[string]string) {
-	c.data[name] = data
-	written := metav1.NewTime(c.clock.Now().Truncate(time.Second))
-	object := &corev1.ConfigMap{Data: c.data[name], ObjectMeta: metav1.ObjectMeta{
-		Namespace: namespace, Name: name, ResourceVersion: c.nextVersion(), ManagedFields: []metav1.ManagedFieldsEntry{{Time: &written}},
+// replace writes all of a ConfigMap's data. As on a real server, a field manager has one time for all its keys.
+func (c *cluster) replace(name, manager string, data map[string]string) {
+	written := metav1.NewTime(c.second())
+	before := cmp.Or(c.configMaps[name], &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: written}})
+	owners, times, fields := map[string]string{}, map[string]*metav1.Time{}, map[string][]string{}
+	for _, entry := range before.ManagedFields {
+		times[entry.Manager] = entry.Time
+	}
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		owners[key] = c.owners[name][key]
+		if was, existed := before.Data[key]; !existed || was != data[key] {
+			owners[key], times[manager] = manager, &written
+		}
+		fields[owners[key]] = append(fields[owners[key]], `"f:`+key+`":{}`)
+	}
+	object := &corev1.ConfigMap{Data: data, ObjectMeta: metav1.ObjectMeta{
+		Namespace: namespace, Name: name, ResourceVersion: c.nextVersion(), CreationTimestamp: before.CreationTimestamp,
 	}}
-	c.configMaps[name] = object
+	for _, owner := range slices.Sorted(maps.Keys(fields)) {
+		object.ManagedFields = append(object.ManagedFields, metav1.ManagedFieldsEntry{
+			Manager: owner, Time: times[owner], FieldsV1: metav1.NewFieldsV1(`{"f:data":{` + strings.Join(fields[owner], ",") + `}}`),
+		})
+	}
+	c.data[name], c.configMaps[name], c.owners[name] = data, object, owners
 	c.events = append(c.events, func() engine.Change {
-		next := config.Of(object, c.clock.Now())
-		config.Inherit(c.sources[name], next)
-		c.sources[name], c.watchedData[name] = next, data
-		return engine.Change{Namespace: namespace, Sources: []*config.Source{next}}
+		return engine.Change{Namespace: namespace, Sources: []*config.Source{c.seeSource(object)}}
 	})
 }
 
-// add creates a Deployment, and rolls it out.
-func (c *cluster) add(name, configMap, key string) {
-	ref := corev1.LocalObjectReference{Name: configMap}
-	container := corev1.Container{Name: "main", EnvFrom: []corev1.EnvFromSource{{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: ref}}}}
-	if key != "" {
-		container = corev1.Container{Name: "main", Env: []corev1.EnvVar{{ValueFrom: &corev1.EnvVarSource{
-			ConfigMapKeyRef: &corev1.ConfigMapKeySelector{LocalObjectReference: ref, Key: key},
-		}}}}
+func (c *cluster) seeSource(object *corev1.ConfigMap) *config.Source {
+	next := config.Of(object, c.clock.Now())
+	config.Inherit(c.sources[object.Name], next)
+	c.sources[object.Name], c.watchedData[object.Name] = next, object.Data
+	return next
+}
+
+// add creates a Deployment of one pod that has a key of a ConfigMap, or with "" all, in its environment, and rolls it out.
+func (c *cluster) add(name, configMap, key string) { c.addReading(name, 1, read{configMap, key}) }
+
+func (c *cluster) addReading(name string, replicas int32, reads ...read) {
+	container := corev1.Container{Name: "main"}
+	for _, r := range reads {
+		ref := corev1.LocalObjectReference{Name: r.config}
+		if r.key == "" {
+			container.EnvFrom = append(container.EnvFrom, corev1.EnvFromSource{ConfigMapRef: &corev1.ConfigMapEnvSource{LocalObjectReference: ref}})
+		} else {
+			from := &corev1.EnvVarSource{ConfigMapKeyRef: &corev1.ConfigMapKeySelector{LocalObjectReference: ref, Key: r.key}}
+			container.Env = append(container.Env, corev1.EnvVar{Name: r.key, ValueFrom: from})
+		}
 	}
-	c.create(name, &deployment{config: configMap, key: key}, 1, corev1.PodSpec{Containers: []corev1.Container{container}})
+	c.create(name, &deployment{reads: reads}, replicas, corev1.PodSpec{Containers: []corev1.Container{container}})
 }
 
 func (c *cluster) create(name string, d *deployment, replicas int32, spec corev1.PodSpec) {
-	d.object.ObjectMeta = metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(name), Generation: 1}
+	d.object.ObjectMeta = metav1.ObjectMeta{
+		Namespace: namespace, Name: name, UID: types.UID(name), Generation: 1, CreationTimestamp: metav1.NewTime(c.second()),
+	}
 	d.object.Spec.Replicas, d.object.Spec.Template.Spec = &replicas, spec
 	c.apps = append(c.apps, d)
 	c.store(d)
@@ -155,17 +171,26 @@ func (c *cluster) create(name string, d *deployment, replicas int32, spec corev1
 	c.roll(d)
 }
 
+// live is the Deployment's snapshot. Hashing a pod template is most of the cost of one, so that is done only when it changes.
 func (d *deployment) live() *workload.Workload {
-	return workload.Of(workload.Builtin()[0], d.object.DeepCopy())
+	if d.projected == nil {
+		d.projected = workload.Of(workload.Builtin()[0], d.object.DeepCopy())
+	}
+	w, status := *d.projected, d.object.Status
+	w.ResourceVersion, w.Generation, w.Annotations = d.object.ResourceVersion, d.object.Generation, maps.Clone(d.object.Annotations)
+	w.Paused, w.Observed, w.Desired = d.object.Spec.Paused, status.ObservedGeneration >= w.Generation, *d.object.Spec.Replicas
+	w.Total, w.Updated, w.Available, w.ReplicaFailure = status.Replicas, status.UpdatedReplicas, status.AvailableReplicas, d.refusal
+	return &w
 }
 
 // store ends any write to a Deployment or its pods.
 func (c *cluster) store(d *deployment) {
 	d.object.ResourceVersion = c.nextVersion()
-	next, pods, gone := d.live(), slices.Clone(d.pods), d.deleted
+	next, pods, gone := d.live(), slices.Concat(d.pods, d.leaving), d.deleted
 	c.events = append(c.events, func() engine.Change {
 		added := d.snapshot == nil
-		if c.see(d, next); gone {
+		c.see(d, next)
+		if gone {
 			d.snapshot = nil
 		}
 		d.watchedPods = pods
@@ -180,89 +205,28 @@ func (c *cluster) see(d *deployment, next *workload.Workload) {
 	}
 }
 
-func (c *cluster) wouldSee(d *deployment) map[string]string {
-	if d.key == "" {
-		return maps.Clone(c.data[d.config])
-	}
-	return map[string]string{d.key: c.data[d.config][d.key]}
-}
-
-func (d *deployment) volumes() (names []string) {
-	for _, volume := range d.object.Spec.Template.Spec.Volumes {
-		names = append(names, volume.Name)
-	}
-	return names
-}
-
-// spoiledBy reports whether the pod reads a value, or has a volume of that name.
-func (p *pod) spoiledBy(value string) bool {
-	return slices.Contains(p.volumes, value) || slices.ContainsFunc(slices.Collect(maps.Values(p.sees)), func(v string) bool { return strings.HasPrefix(v, value) })
-}
-
-// roll is one step of the kubelet and the Deployment controller. Unless the strategy is Recreate, the old pods stay
-// until the new ones are ready.
-func (c *cluster) roll(d *deployment) {
-	template, replicas, status, before := d.live().Template, int(*d.object.Spec.Replicas), d.object.Status, d.pods
-	room := min(cmp.Or(d.room, replicas), replicas)
-	var old, current []pod
-	ready := 0
-	for _, p := range d.pods {
-		switch {
-		case p.template != template:
-			if p.ready && len(old) < replicas && d.object.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType {
-				old = append(old, p)
-			}
-			continue
-		case len(current) == replicas:
-			continue
-		case len(current) >= room || p.spoiledBy(broken):
-			p.ready = false
-		case p.spoiledBy(crashes), p.spoiledBy(late) && c.clock.Since(p.created) >= lateAfter:
-			p.ready = false
-			p.crash = &workload.Crash{Container: "main", ExitCode: 1, Restarts: ptr.Deref(p.crash, workload.Crash{}).Restarts + 1}
-		default:
-			p.ready = true
-			ready++
-		}
-		current = append(current, p)
-	}
-	for len(current) < replicas {
-		current = append(current, pod{template: template, created: c.clock.Now().Truncate(time.Second), sees: c.wouldSee(d), volumes: d.volumes(), mounted: c.mount(d)})
-	}
-	if ready == room {
-		old = nil
-	}
-	d.pods = slices.Concat(old, current)
-	d.object.Status = appsv1.DeploymentStatus{
-		ObservedGeneration: d.object.Generation, Replicas: int32(len(d.pods)), UpdatedReplicas: int32(replicas), AvailableReplicas: int32(len(old) + ready),
-	}
-	if !d.deleted && (!reflect.DeepEqual(status, d.object.Status) || !reflect.DeepEqual(before, d.pods)) {
-		c.store(d)
-	}
+// update is anyone's write to a Deployment's spec or annotations.
+func (c *cluster) update(d *deployment, edit func(*appsv1.Deployment)) {
+	d.object.Generation++
+	edit(&d.object)
+	c.store(d)
 }
 
 func (c *cluster) scale(d *deployment, replicas int32) {
-	d.object.Generation++
-	d.object.Spec.Replicas = &replicas
-	c.store(d)
+	c.update(d, func(o *appsv1.Deployment) { o.Spec.Replicas = &replicas })
 }
 
 func (c *cluster) delete(d *deployment) {
-	d.deleted = true
+	d.deleted, d.pods = true, nil
 	c.store(d)
 }
 
-func (c *cluster) rollAll() {
-	for _, d := range c.apps {
-		c.roll(d)
-	}
-}
+// deploy is the owner's release of a new image that works.
+func (c *cluster) deploy(d *deployment) { c.deployImage(d, c.nextVersion()) }
 
-// deploy is the owner's release of a new image.
-func (c *cluster) deploy(d *deployment) {
-	d.object.Generation++
-	d.object.Spec.Template.Spec.Containers[0].Image = c.nextVersion()
-	c.store(d)
+func (c *cluster) deployImage(d *deployment, image string) {
+	d.projected = nil
+	c.update(d, func(o *appsv1.Deployment) { o.Spec.Template.Spec.Containers[0].Image = image })
 }
 
 // The rest is what the engine and the planners see.
@@ -312,18 +276,6 @@ func (c *cluster) Workloads(string) (all []*workload.Workload) {
 	return all
 }
 
-func podsOf(w *workload.Workload, pods []pod) *workload.Pods {
-	result := &workload.Pods{}
-	for _, p := range pods {
-		result.Items = append(result.Items, workload.Pod{
-			Name: cmp.Or(p.name, w.Name+"-1"), UID: types.UID(p.name), Reload: p.progress, FirstStart: p.started, Containers: []string{"main"},
-			Created: p.created, ReadySince: p.created, Ready: p.ready,
-			Available: p.ready, Crash: p.crash, Outdated: w.Observed && p.template != w.Template,
-		})
-	}
-	return result
-}
-
 func (c *cluster) WatchedPods(w *workload.Workload) *workload.Pods {
 	defer c.lock()()
 	return podsOf(w, c.app(w.Name).watchedPods)
@@ -331,7 +283,7 @@ func (c *cluster) WatchedPods(w *workload.Workload) *workload.Pods {
 
 func (c *cluster) LivePods(_ context.Context, w *workload.Workload) (*workload.Pods, error) {
 	defer c.request()()
-	return podsOf(w, c.app(w.Name).pods), nil
+	return podsOf(w, slices.Concat(c.app(w.Name).pods, c.app(w.Name).leaving)), nil
 }
 
 func (c *cluster) Refresh(_ context.Context, _ schema.GroupResource, _, name string) error {
@@ -347,20 +299,28 @@ func (c *cluster) CaughtUp(context.Context, string) (bool, error) {
 	return len(c.events) == 0, nil
 }
 
+// patched returns a Deployment as an edit would leave it.
 func (c *cluster) patched(w *workload.Workload, edit *workload.Edit) (*deployment, error) {
 	d := c.app(w.Name)
 	if d.object.ResourceVersion != w.ResourceVersion {
 		return nil, apierrors.NewConflict(w.Resource, w.Name, nil)
 	}
-	object, err := json.Marshal(d.object)
-	patchType, body, patchErr := w.Patch(edit)
-	if err = errors.Join(err, patchErr); err == nil && patchType == types.MergePatchType {
-		object, err = jsonpatch.MergePatch(object, body)
-	} else if operations, decodeErr := jsonpatch.DecodePatch(body); err == nil && decodeErr == nil {
-		object, err = operations.Apply(object)
-	}
 	result := &deployment{}
-	err = errors.Join(err, json.Unmarshal(object, &result.object))
+	if edit.Storage == nil {
+		result.object, result.projected = d.object, d.projected
+		result.object.Annotations = labels.Merge(d.object.Annotations, labels.Set{edit.Annotation: edit.Record})
+		maps.DeleteFunc(result.object.Annotations, func(_, value string) bool { return value == "" })
+		if edit.Stamp != "" {
+			result.object.Spec.Template.Annotations, result.projected = map[string]string{v1alpha1.RestartedAtAnnotation: edit.Stamp}, nil
+		}
+		result.object.Generation++
+		return result, nil
+	}
+	object, err := json.Marshal(d.object)
+	_, body, patchErr := w.Patch(edit)
+	operations, decodeErr := jsonpatch.DecodePatch(body)
+	object, applyErr := operations.Apply(object)
+	err = errors.Join(err, patchErr, decodeErr, applyErr, json.Unmarshal(object, &result.object))
 	result.object.Generation++
 	return result, err
 }
@@ -369,12 +329,14 @@ func (c *cluster) Edit(_ context.Context, w *workload.Workload, edit *workload.E
 	defer c.request()()
 	result, err := c.patched(w, edit)
 	failure, d := c.fault, c.app(w.Name)
-	if c.fault = nil; err != nil || failure != nil && !failure.lands {
+	c.fault = nil
+	if err != nil || failure != nil && !failure.lands {
 		return cmp.Or(err, ptr.Deref(failure, fault{}).err)
 	}
 	c.onEdit(d, edit)
-	d.object = result.object
-	if c.store(d); failure != nil {
+	d.object, d.projected = result.object, result.projected
+	c.store(d)
+	if failure != nil {
 		return failure.err
 	}
 	c.see(d, d.live())
@@ -390,6 +352,13 @@ func (c *cluster) DryRun(_ context.Context, w *workload.Workload, edit *workload
 	return rollout.DryRun{Stored: result.live()}, nil
 }
 
-func (*cluster) RemovePod(context.Context, string, *rollout.Removal) error {
-	return errors.New("the Deployments of this model replace their own pods")
+func (c *cluster) RemovePod(_ context.Context, _ string, removal *rollout.Removal) error {
+	defer c.request()()
+	if d, p := c.pod(removal.Pod.Name); p != nil {
+		c.drain(d, p.name)
+	}
+	return nil
 }
+
+// vague is a watch event that may concern any workload.
+func vague() engine.Change { return engine.Change{Namespace: namespace} }

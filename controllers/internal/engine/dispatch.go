@@ -62,14 +62,16 @@ func (r *run[Memo]) dispatch(ctx context.Context, halts rollout.Halts) {
 func (r *run[Memo]) writes(halts rollout.Halts) (actions []*action[Memo]) {
 	candidates, entries := r.candidates()
 	admitted := sets.New[*rollout.Candidate]()
-	for _, c := range rollout.Pace(candidates, halts, r.proved(candidates), r.policy.Limits) {
-		if admitted.Insert(c); entries[c].action == nil {
+	for _, c := range rollout.Pace(candidates, halts, r.passedCanaries(candidates), r.policy.Limits) {
+		admitted.Insert(c)
+		if entries[c].action == nil {
 			actions = append(actions, r.newAction(entries[c], c.Demand))
 		}
 	}
 	for _, c := range candidates {
 		e := entries[c]
-		switch e.wait = c.Wait; {
+		e.wait = c.Wait
+		switch {
 		case admitted.Has(c) || !e.mayAct(r.now):
 		case e.writes || e.touchesPods():
 			actions = append(actions, r.newAction(e, nil))
@@ -80,14 +82,14 @@ func (r *run[Memo]) writes(halts rollout.Halts) (actions []*action[Memo]) {
 	return actions
 }
 
-// proved counts the workloads that have finished with each value, if some candidate has to wait for canaries.
-func (r *run[Memo]) proved(candidates []*rollout.Candidate) map[string]int {
-	if !slices.ContainsFunc(candidates, func(c *rollout.Candidate) bool { return c.Demand != nil && len(c.Demand.Values) > 0 }) {
+// passedCanaries counts the workloads that have finished with each value, if some candidate may have to wait for canaries.
+func (r *run[Memo]) passedCanaries(candidates []*rollout.Candidate) map[string]int {
+	if r.policy.Limits.Canary == 0 || !slices.ContainsFunc(candidates, func(c *rollout.Candidate) bool { return c.Demand != nil }) {
 		return nil
 	}
 	counts := map[string]int{}
 	for _, e := range r.entries {
-		for _, value := range e.proves {
+		for _, value := range e.PassedCanary {
 			counts[value]++
 		}
 	}
@@ -97,12 +99,13 @@ func (r *run[Memo]) proved(candidates []*rollout.Candidate) map[string]int {
 // dryRuns lets a policy with dryRun report what the API server would refuse.
 func (r *run[Memo]) dryRuns() (actions []*action[Memo]) {
 	candidates, entries := r.candidates()
-	rollout.AllotClaims(slices.DeleteFunc(slices.Clone(candidates), func(c *rollout.Candidate) bool { return c.Demand == nil }))
+	rollout.AllotClaims(candidates)
 	for _, c := range candidates {
 		e := entries[c]
-		switch e.wait = c.Wait; {
+		e.wait = c.Wait
+		switch {
 		case !e.mayAct(r.now):
-		case c.Demand != nil && c.Wait == nil && e.needsDryRun && !e.dryRunPassed:
+		case e.starts && c.Wait == nil && e.needsDryRun && !e.dryRunPassed:
 			actions = append(actions, r.newAction(e, c.Demand))
 		default:
 			e.retry = nil
@@ -115,14 +118,15 @@ func (r *run[Memo]) dryRuns() (actions []*action[Memo]) {
 func (r *run[Memo]) candidates() ([]*rollout.Candidate, map[*rollout.Candidate]*entry[Memo]) {
 	candidates, entries := make([]*rollout.Candidate, 0, len(r.active)), make(map[*rollout.Candidate]*entry[Memo], len(r.active))
 	for _, e := range r.active {
-		c := &rollout.Candidate{Ref: e.workload.Ref(), Rank: e.rank, HoldsSlot: e.holdsSlot, Group: e.group, Tries: e.tries}
+		c := &rollout.Candidate{Ref: e.workload.Ref(), Rank: e.rank, Standing: e.Standing}
 		// A start has its slot while it is being written, and for as long as a write that failed may yet land.
 		starting := e.action != nil && e.action.granted != nil || e.retry != nil && e.retry.inDoubt
-		if starting && e.demand != nil && e.demand.NeedsSlot {
-			c.HoldsSlot, c.Tries = true, e.demand.Values
+		if starting && e.Demand != nil && e.Demand.NeedsSlot {
+			c.HoldsSlot, c.IsCanaryFor = true, e.Demand.Values
 		}
-		if e.mayAct(r.now) || e.action != nil && e.action.granted == nil {
-			c.Demand = e.demand
+		waits := e.mayAct(r.now) || e.action != nil && e.action.granted == nil
+		if !waits || !e.starts && e.Gate != rollout.Debounce {
+			c.Demand = nil
 		}
 		candidates, entries[c] = append(candidates, c), e
 	}
@@ -151,7 +155,8 @@ func (c *confirmation) check(ctx context.Context) error {
 	defer c.mu.Unlock()
 	if c.clock.Since(c.at) > confirmationLifetime {
 		current, err := c.read(ctx)
-		if c.at, c.err = c.clock.Now(), err; err == nil && !current {
+		c.at, c.err = c.clock.Now(), err
+		if err == nil && !current {
 			c.err = errPolicyEdited
 		}
 	}

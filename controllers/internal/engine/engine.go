@@ -84,7 +84,7 @@ type Policy[Memo any] struct {
 	Generation int64
 	Request    string
 	Status     v1alpha1.TargetsStatus
-	// Annotations are its own too, for upkeep.dev/now.
+	// Annotations are its own too, for upkeep.dev/now and upkeep.dev/accept.
 	Annotations map[string]string
 	v1alpha1.Controls
 	Limits rollout.Limits
@@ -96,9 +96,9 @@ type Policy[Memo any] struct {
 	// Watches says whether a source matters to a workload whose pod spec does not name it.
 	Watches func(*workload.Workload, *config.Source) bool
 	Plan    func(rollout.View, *Memo) rollout.Step
-	// Halted returns the IDs, as in rollout.Demand, that a failure halts besides its own. It returns nil once the change
-	// has been replaced where it failed.
-	Halted func(v1alpha1.FailedChange) []string
+	// Halted returns the values, as in rollout.Demand, that a failure stands for in a namespace, and whether that still has
+	// all of the change.
+	Halted func(failed v1alpha1.FailedChange, namespace string) (values []string, intact bool)
 	// Current asks the API server whether the policy still is as it was read. Nothing is written unless it is.
 	Current func(context.Context) (bool, error)
 
@@ -112,6 +112,8 @@ type Policy[Memo any] struct {
 	// OnEvent is told of each action and warning, and OnOutcome of each new reason for a workload.
 	OnEvent   func(*workload.Workload, rollout.Event)
 	OnOutcome func(*workload.Workload, outcome.Outcome)
+	// OnFailures, if set, is given the failures from before and after each change of them.
+	OnFailures func([]rollout.FailedChange)
 }
 
 // rank is Covers, kept to the policy's own namespace and to workloads that are staying. The workload may be nil.

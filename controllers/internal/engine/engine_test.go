@@ -153,7 +153,7 @@ func TestAContainerThatCrashesShowsAtOnce(t *testing.T) {
 	web.watchedPods = web.pods
 	m.notice(engine.Change{Namespace: namespace, Workloads: []*workload.Workload{web.snapshot}})
 	m.wait(time.Second)
-	m.Expect(p.ready().Message).To(HaveSuffix("container main of pod web-1 exited with code 78 (restarts: 2)"))
+	m.Expect(p.ready().Message).To(HaveSuffix("container main of pod web-2 exited with code 78 (restarts: 2)"))
 }
 
 func TestWhatCannotBeReadStallsAndAnswersARequest(t *testing.T) {

@@ -27,22 +27,17 @@ const (
 type evaluation[Memo any] struct {
 	workload *workload.Workload
 	memo     Memo
+	rollout.Standing
 	conclusion
 	recheckAt time.Time
-	// These are as in rollout.Step.
-	failed                 []v1alpha1.FailedChange
-	pending, tries, proves []string
-	group                  string
-	optedOut               bool
-	// demand is set if a rollout waits only for pacing, and needsDryRun if the API server has to check it first.
-	demand      *rollout.Demand
-	needsDryRun bool
+	// starts means that its Demand waits only for pacing, and needsDryRun that the API server has to check it first.
+	starts, needsDryRun bool
 }
 
 // conclusion is the part of an evaluation that tells whether it is news.
 type conclusion struct {
-	outcome   outcome.Outcome
-	holdsSlot bool
+	outcome outcome.Outcome
+	slot    bool
 	// writes means that the record is to be written, removes is the pod to take out, and visits means that pods are to be reloaded.
 	writes  bool
 	removes types.UID
@@ -51,7 +46,7 @@ type conclusion struct {
 
 func (c *conclusion) touchesPods() bool { return c.removes != "" || c.visits }
 
-func (e *evaluation[Memo]) hasWork() bool { return e.demand != nil || e.writes || e.touchesPods() }
+func (e *evaluation[Memo]) hasWork() bool { return e.starts || e.writes || e.touchesPods() }
 
 // planner asks a policy's planner about one workload.
 type planner[Memo any] struct {
@@ -68,14 +63,11 @@ func (p planner[Memo]) plan(w *workload.Workload, memo Memo, now time.Time, pods
 	}
 	watched := sync.OnceValue(func() *workload.Pods { return p.cluster.WatchedPods(w) })
 	view := rollout.View{Workload: w, Now: now, Inherited: p.inherited, WatchedPods: watched, Pods: sync.OnceValue(pods)}
-	step := p.planThroughGates(view, &memo)
+	step := p.planSteered(view, &memo)
 	result := evaluation[Memo]{
-		workload: w, memo: memo, recheckAt: step.RecheckAt,
-		failed: step.Failed, pending: step.Pending, tries: step.Tries, proves: step.Proves, group: step.Group, optedOut: step.OptedOut,
-		conclusion: conclusion{outcome: step.Outcome, holdsSlot: step.HoldsSlot, writes: step.Write != nil, visits: len(step.Visits) > 0},
-	}
-	if step.Start != nil {
-		result.demand, result.needsDryRun = new(step.Start.Demand), step.Start.Verify != nil
+		workload: w, memo: memo, Standing: step.Standing, recheckAt: step.RecheckAt,
+		starts: step.Start != nil, needsDryRun: step.Start != nil && step.Start.Verify != nil,
+		conclusion: conclusion{outcome: step.Outcome, slot: step.HoldsSlot, writes: step.Write != nil, visits: len(step.Visits) > 0},
 	}
 	if step.Remove != nil {
 		result.removes = step.Remove.Pod.UID
@@ -83,22 +75,34 @@ func (p planner[Memo]) plan(w *workload.Workload, memo Memo, now time.Time, pods
 	return step, result
 }
 
-// planThroughGates shows the planner upkeep.dev/now, and holds what it starts during a freeze.
-func (p planner[Memo]) planThroughGates(view rollout.View, memo *Memo) rollout.Step {
-	ofPolicy, _ := gate.InstantOf(p.policy.Annotations, v1alpha1.NowAnnotation) // The policy's status tells of an error.
-	own, unreadable := gate.InstantOf(view.Workload.Annotations, v1alpha1.NowAnnotation)
+// planSteered shows the planner what people have asked for: a freeze, upkeep.dev/now and upkeep.dev/accept.
+func (p planner[Memo]) planSteered(view rollout.View, memo *Memo) rollout.Step {
 	var toCome time.Time
-	for _, at := range []gate.Instant{ofPolicy, own} {
-		if at.After(view.Now) {
-			toCome = earlier(toCome, at.Time)
-		} else if at.After(view.Forced.Time) {
-			view.Forced = at
+	var unreadable error
+	latest := func(annotation string) (last gate.Instant) {
+		ofPolicy, _ := gate.InstantOf(p.policy.Annotations, annotation) // The policy's status tells of an error.
+		own, err := gate.InstantOf(view.Workload.Annotations, annotation)
+		for _, at := range []gate.Instant{ofPolicy, own} {
+			if at.After(view.Now) {
+				toCome = earlier(toCome, at.Time)
+			} else if at.After(last.Time) {
+				last = at
+			}
 		}
+		unreadable = cmp.Or(unreadable, err)
+		return last
+	}
+	now := latest(v1alpha1.NowAnnotation)
+	view.Accepted = latest(v1alpha1.AcceptAnnotation)
+	if now.After(view.Accepted.Time) {
+		view.Accepted = now
+	}
+	if view.Now.Sub(now.Time) < rollout.NowLasts {
+		view.Forced = now
 	}
 	view.Freeze = gate.InForce(p.cluster.Freezes(view.Workload.Namespace), view.Now)
 
 	step := p.policy.Plan(view, memo)
-	step.Freeze(view.Freeze)
 	step.Recheck(toCome)
 	step.Outcome = gate.Remark(step.Outcome, unreadable)
 	return step
@@ -110,7 +114,8 @@ func (p planner[Memo]) planLive(
 ) (rollout.Step, evaluation[Memo], error) {
 	var err error
 	step, result := p.plan(w, memo, now, func() (pods *workload.Pods) {
-		if pods, err = p.cluster.LivePods(ctx, w); err != nil {
+		pods, err = p.cluster.LivePods(ctx, w)
+		if err != nil {
 			return &workload.Pods{}
 		}
 		return pods
@@ -129,9 +134,10 @@ func (r *run[Memo]) evaluate(ctx context.Context, entries []*entry[Memo]) {
 			return r.Cluster.WatchedPods(e.workload)
 		})
 		switch {
+		case e.action != nil && e.action.granted != nil:
 		case e.action != nil:
 			// Its action owns the memo. The demand is noted all the same, so that the workload keeps its place in the order.
-			e.demand = cmp.Or(e.action.granted, result.demand)
+			e.Demand, e.Gate, e.starts = result.Demand, result.Gate, result.starts
 		case restsOnPods && result.conclusion != e.conclusion:
 			unconfirmed = append(unconfirmed, e)
 		default:
@@ -157,15 +163,15 @@ func (r *run[Memo]) plannerOf(e *entry[Memo]) planner[Memo] {
 
 func (e *entry[Memo]) accept(result evaluation[Memo], suspended bool) {
 	e.dryRunPassed = e.dryRunPassed && result.conclusion == e.conclusion
-	if e.evaluation, e.wait = result, nil; !e.hasWork() || suspended {
+	e.evaluation, e.wait = result, nil
+	if !e.hasWork() || suspended {
 		e.retry = nil
 	}
 }
 
 // failToPlan keeps the last plan's slot and halt, but does nothing on its word. With no plan yet, a slot may be taken.
 func (e *entry[Memo]) failToPlan(err error, now time.Time) {
-	holdsSlot := e.holdsSlot || e.retry == nil && e.outcome.Reason == ""
-	e.evaluation = evaluation[Memo]{workload: e.workload, memo: e.memo, failed: e.failed, pending: e.pending, tries: e.tries, group: e.group}
-	e.holdsSlot = holdsSlot
+	e.HoldsSlot, e.Settled = e.HoldsSlot || e.retry == nil && e.outcome.Reason == "", false
+	e.evaluation = evaluation[Memo]{workload: e.workload, memo: e.memo, Standing: e.Standing}
 	e.retry, e.wait = e.retry.after(err, false, false, now), nil
 }

@@ -59,7 +59,7 @@ func withEnv(c *corev1.Container) {
 func (r *reloading) pass(d time.Duration) {
 	for range d / time.Second {
 		r.settle()
-		r.archive.keep("it")
+		r.keepHistory("it")
 		r.rollAll()
 		r.clock.SetTime(r.clock.Now().Add(time.Second))
 		r.refreshFiles()
@@ -122,7 +122,7 @@ func TestTheOthersWaitForTheFirstPodsProbe(t *testing.T) {
 		spec      string
 		container func(*corev1.Container)
 		others    int
-	}{{"", probed, 12}, {"", slow, 13}, {", rollout: {bake: 1m}", slow, 36}} {
+	}{{"", probed, 12}, {"", slow, 36}, {", rollout: {bake: 1m}", slow, 36}} {
 		r := newReloading(NewWithT(t), hooked+c.spec, c.container, "web")
 		calls := r.change("two")
 		r.pass(time.Minute)

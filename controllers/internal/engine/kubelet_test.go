@@ -16,8 +16,13 @@ import (
 // refused is a value on which an application's hook fails. It goes on with the one that it had.
 const refused = "refused"
 
-// kubelet is the part of the model for pods that have their ConfigMap as files, and read those when their hook is called.
+// kubelet is how the nodes behave. This file is for pods that have their ConfigMap as files, and read those when their hook is called.
 type kubelet struct {
+	// gracePeriod is how long a pod takes to terminate. quotaIsFull keeps any from being created.
+	gracePeriod time.Duration
+	quotaIsFull bool
+	// onStart sees each container that has just read its config.
+	onStart func(*deployment, *pod)
 	// refreshLag is how long the files take to arrive once a pod has been annotated.
 	refreshLag time.Duration
 	calls      []call
@@ -32,8 +37,6 @@ type call struct {
 
 // mounted is the part of a pod that has files.
 type mounted struct {
-	name     string
-	started  time.Time
 	files    map[string]string
 	progress *workload.ReloadProgress
 	// refreshAt is when the files are next brought up to date, or zero. unreachable makes every call fail.
@@ -46,16 +49,9 @@ func (c *cluster) addMounting(name, configMap string, edit func(*corev1.Containe
 	container := corev1.Container{Name: "main", VolumeMounts: []corev1.VolumeMount{{Name: "files", MountPath: "/files"}}}
 	edit(&container)
 	source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: configMap}}
-	c.create(name, &deployment{config: configMap}, 3, corev1.PodSpec{
+	c.create(name, &deployment{reads: []read{{config: configMap}}}, 3, corev1.PodSpec{
 		Containers: []corev1.Container{container}, Volumes: []corev1.Volume{{Name: "files", VolumeSource: corev1.VolumeSource{ConfigMap: source}}},
 	})
-}
-
-func (c *cluster) mount(d *deployment) mounted {
-	if !slices.Contains(d.volumes(), "files") {
-		return mounted{}
-	}
-	return mounted{name: d.object.Name + "-" + c.nextVersion(), started: c.clock.Now().Truncate(time.Second), files: c.wouldSee(d)}
 }
 
 // refreshFiles is one step of the kubelets.

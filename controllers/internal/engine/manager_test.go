@@ -20,10 +20,10 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
-	"upkeep.dev/upkeep/controllers/internal/model/history"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	policyof "upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/drift"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 	"upkeep.dev/upkeep/controllers/internal/plan/volume"
@@ -38,8 +38,12 @@ type manager struct {
 	volumes *engine.Engine[volume.Memo]
 	// policies are by name.
 	policies map[string]*policy
-	// archive keeps the history of the ConfigMap "config", for the policies that want one.
-	archive *archive
+	// archives keep the history of each ConfigMap, for the policies that want one. archive is that of "config".
+	archives map[string]*archive
+	archive  *archive
+	// inTurn makes the writes one after another, so that a run can be repeated exactly.
+	inTurn  bool
+	onEvent func(*workload.Workload, rollout.Event)
 	// onStep sees each step that a planner returns.
 	onStep func(*workload.Workload, rollout.Step)
 	// statusErr fails every status write, and errors counts the reconciles that have failed.
@@ -59,12 +63,15 @@ type policy struct {
 	patch            *v1alpha1.VolumePatchSpec
 	generation, live int64
 	request          string
+	annotations      map[string]string
+	rules            *reload.Rules
 	status           v1alpha1.TargetsStatus
 }
 
 func newManager(g *WithT) *manager {
 	m := &manager{WithT: g, cluster: newCluster(), policies: map[string]*policy{}, onStep: func(*workload.Workload, rollout.Step) {}}
-	m.archive = &archive{manager: m, values: map[int64]history.Data{}, onOverwrite: func(history.Data) {}}
+	m.archives, m.onEvent = map[string]*archive{}, func(*workload.Workload, rollout.Event) {}
+	m.archive = m.archiveOf("config")
 	m.restart()
 	return m
 }
@@ -83,9 +90,14 @@ func (m *manager) restart() {
 	m.volumes = &engine.Engine[volume.Memo]{Cluster: m, Writer: m, Clock: m.clock, Queue: m, NewRunner: runner}
 	m.wakeAt, m.jobs = map[string]time.Time{}, nil
 	for _, d := range m.apps {
-		if d.snapshot = nil; !d.deleted {
+		d.snapshot = nil
+		if !d.deleted {
 			m.see(d, d.live())
 		}
+	}
+	for name, object := range m.configMaps {
+		delete(m.sources, name)
+		m.seeSource(object)
 	}
 	for name := range m.policies {
 		m.AddAfter(outcome.Ref{Name: name}, 0)
@@ -111,6 +123,9 @@ func (m *manager) declare(name, spec string) *policy {
 	} else {
 		p.reload = nil
 		m.Expect(yaml.UnmarshalStrict([]byte("{"+spec+"}"), &p.reload)).To(Succeed())
+		var err error
+		p.rules, err = reload.Compile("ReloadPolicy", &metav1.ObjectMeta{Name: name}, p.reload)
+		m.Expect(err).NotTo(HaveOccurred())
 	}
 	p.live++
 	p.generation, m.policies[name] = p.live, p
@@ -169,9 +184,7 @@ func (m *manager) reconcile() (ran bool) {
 }
 
 func (m *manager) reloadPlanner(name string) *reload.Planner {
-	rules, err := reload.Compile("ReloadPolicy", &metav1.ObjectMeta{Name: name}, m.policies[name].reload)
-	m.Expect(err).NotTo(HaveOccurred())
-	return &reload.Planner{Rules: rules, Key: reload.DigestKey("key"), Catalog: m, Histories: m.archive, Forbidden: m.forbidden}
+	return &reload.Planner{Rules: m.policies[name].rules, Key: drift.DigestKey("key"), Catalog: m, Histories: m, Forbidden: m.forbidden}
 }
 
 func run[Memo any](m *manager, e *engine.Engine[Memo], name string, policy *engine.Policy[Memo]) {
@@ -179,7 +192,7 @@ func run[Memo any](m *manager, e *engine.Engine[Memo], name string, policy *engi
 	generation := p.generation
 	policy.Ref, policy.Version = outcome.Ref{Namespace: namespace, Name: name}, fmt.Sprint(generation, m.forbidden)
 	policy.Generation, policy.Request, policy.Status, policy.Overall = generation, p.request, p.status, outcome.Done.Because("Done", "")
-	policy.OnEvent, policy.OnOutcome = func(*workload.Workload, rollout.Event) {}, func(*workload.Workload, outcome.Outcome) {}
+	policy.Annotations, policy.OnEvent, policy.OnOutcome = p.annotations, m.onEvent, func(*workload.Workload, outcome.Outcome) {}
 	policy.Plan = func(view rollout.View, memo *Memo) rollout.Step {
 		step := plan(view, memo)
 		m.onStep(view.Workload, step)
@@ -209,6 +222,12 @@ func run[Memo any](m *manager, e *engine.Engine[Memo], name string, policy *engi
 func (m *manager) act(count int) {
 	jobs := m.jobs[:min(count, len(m.jobs))]
 	m.jobs = slices.Clone(m.jobs[len(jobs):])
+	if m.inTurn {
+		for _, job := range jobs {
+			job()
+		}
+		return
+	}
 	var running sync.WaitGroup
 	for _, job := range jobs {
 		running.Go(job)
@@ -222,7 +241,9 @@ func (m *manager) act(count int) {
 func (m *manager) settle() {
 	m.deliver()
 	for rounds := 0; m.reconcile() || len(m.jobs)+len(m.events) > 0; rounds++ {
-		m.Expect(rounds).To(BeNumerically("<", 100), "the manager never comes to rest")
+		if rounds == 100 {
+			m.Fail("the manager never comes to rest")
+		}
 		m.deliver()
 		m.act(len(m.jobs))
 	}

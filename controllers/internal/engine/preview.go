@@ -46,8 +46,8 @@ func Preview[Memo any](
 			return Forecast{}, err
 		}
 		memos[w.Key], forecast.Workloads = result.memo, append(forecast.Workloads, Planned{Workload: w, Step: step})
-		if result.demand != nil {
-			starts[&rollout.Candidate{Ref: w.Ref(), Rank: i, Demand: result.demand}] = i
+		if result.starts {
+			starts[&rollout.Candidate{Ref: w.Ref(), Rank: i, Standing: result.Standing}] = i
 		}
 	}
 	rollout.AllotClaims(slices.Collect(maps.Keys(starts)))

@@ -42,7 +42,7 @@ func (r *retry) after(err error, starts, unread bool, now time.Time) *retry {
 		limit = slowRetryCap
 	}
 	next.at = now.Add(backoff(next.attempts, limit))
-	next.inDoubt = starts && next.Reason == v1alpha1.ReasonRetrying && (unread || next.attempts < doubtfulAttempts)
+	next.inDoubt = starts && next.State == outcome.Reconciling && (unread || next.attempts < doubtfulAttempts)
 	return next
 }
 

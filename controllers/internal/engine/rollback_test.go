@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 
 	"upkeep.dev/upkeep/controllers/internal/model/history"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 )
 
 // guarded is a policy with one canary, a bake and Rollback, over Deployments that share a ConfigMap.
@@ -47,8 +47,9 @@ func newGuarded(g *WithT) *guarded {
 			s.reached[value] = map[string]bool{}
 		}
 		// A pod reads what is there when it starts. A workload that has failed so takes the next value without waiting for a canary.
-		mends := slices.ContainsFunc(d.pods, func(p pod) bool { return isBad(p.sees["a"]) })
-		if s.reached[value][d.object.Name] = true; len(s.reached[value]) > 1 && !mends {
+		failed := reload.RestartOn(d.live()).HasFailed() || slices.ContainsFunc(d.pods, func(p pod) bool { return isBad(p.sees["a"]) })
+		s.reached[value][d.object.Name] = true
+		if len(s.reached[value]) > 1 && !failed {
 			s.violations = append(s.violations, fmt.Sprint(value, " has reached ", s.reached[value]))
 		}
 	}
@@ -63,17 +64,13 @@ func newGuarded(g *WithT) *guarded {
 	return s
 }
 
-func isBad(value string) bool {
-	return strings.HasPrefix(value, late) || strings.HasPrefix(value, crashes)
-}
-
 func (s *guarded) value() string { return s.data["config"]["a"] }
 
 // pass lets everything run for some steps of five seconds.
 func (s *guarded) pass(steps int) {
 	for range steps {
 		s.settle()
-		s.archive.keep("it")
+		s.keepHistory("it")
 		s.rollAll()
 		s.wait(5 * time.Second)
 	}
@@ -133,7 +130,7 @@ func TestRollbackSimulation(t *testing.T) {
 				once(t, func() *fault { return &fault{err: apierrors.NewTimeoutError("injected", 0), lands: lands} })
 			},
 			"pass":      func(t *rapid.T) { s.pass(rapid.SampledFrom([]int{1, 4, 9}).Draw(t, "steps")) },
-			"keep":      func(*rapid.T) { s.archive.keep("it") },
+			"keep":      func(*rapid.T) { s.keepHistory("it") },
 			"deliver":   func(*rapid.T) { s.deliver() },
 			"reconcile": func(*rapid.T) { s.reconcile() },
 			"act":       func(*rapid.T) { s.act(1) },

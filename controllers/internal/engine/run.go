@@ -27,6 +27,8 @@ type run[Memo any] struct {
 	now    time.Time
 	// neighbours caches the workloads of each namespace.
 	neighbours map[string][]*workload.Workload
+	// due caches dueValues.
+	due map[string]sets.Set[string]
 }
 
 // adopt takes up the policy as it is now, and the results of the actions that have finished.
@@ -34,7 +36,8 @@ func (r *run[Memo]) adopt() {
 	var finished []*action[Memo]
 	r.locked(func() {
 		r.allDirty = r.allDirty || r.latest == nil || r.latest.Version != r.policy.Version ||
-			r.latest.Annotations[v1alpha1.NowAnnotation] != r.policy.Annotations[v1alpha1.NowAnnotation]
+			r.latest.Annotations[v1alpha1.NowAnnotation] != r.policy.Annotations[v1alpha1.NowAnnotation] ||
+			r.latest.Annotations[v1alpha1.AcceptAnnotation] != r.policy.Annotations[v1alpha1.AcceptAnnotation]
 		r.latest, finished, r.finished = r.policy, r.finished, nil
 	})
 	for _, a := range finished {
@@ -81,7 +84,10 @@ func (r *run[Memo]) takeDirty() (entries []*entry[Memo]) {
 		if e := r.entries[key]; e != nil && e.action != nil {
 			r.locked(func() { r.dirty.Insert(key) }) // The action wakes the policy when it ends.
 			entries = append(entries, e)
-		} else if e = r.refresh(key, inherited); e != nil {
+			continue
+		}
+		e := r.refresh(key, inherited)
+		if e != nil {
 			entries = append(entries, e)
 		}
 	}
@@ -104,7 +110,8 @@ func (r *run[Memo]) rescan(dirty sets.Set[workload.Key], forCause bool) {
 		}
 	}
 	for key, e := range r.entries {
-		if dirty.Insert(key); forCause {
+		dirty.Insert(key)
+		if forCause {
 			e.tryAgain(r.now)
 		}
 	}
@@ -145,7 +152,8 @@ func (r *run[Memo]) findOverlap(e *entry[Memo]) {
 		others = append(others, other.Ref().String())
 	}
 	was := e.overlap
-	if e.overlap = ""; len(others) > 0 {
+	e.overlap = ""
+	if len(others) > 0 {
 		e.overlap = "its pods and those of " + outcome.Enumerate(others) + " match one selector; give each workload labels of its own"
 	}
 	if e.overlap != "" && e.overlap != was && !r.policy.Suspend && !r.policy.DryRun {

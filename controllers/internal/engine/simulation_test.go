@@ -150,7 +150,7 @@ func TestReloadSimulation(t *testing.T) {
 			s.set(name, key, value)
 			s.events = append(s.events, func() engine.Change {
 				for _, d := range s.apps {
-					changed[d] = changed[d] || d.config == name && (d.key == "" || d.key == key)
+					changed[d] = changed[d] || slices.Contains(d.reads, read{name, key}) || slices.Contains(d.reads, read{name, ""})
 				}
 				return engine.Change{Namespace: namespace, Sources: []*config.Source{{}}}
 			})

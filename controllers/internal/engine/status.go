@@ -95,9 +95,11 @@ func (r *run[Memo]) status(unreadable error) (*v1alpha1.TargetsStatus, outcome.S
 		overall.Message += fmt.Sprintf("; rollout.canary is %d, but there are only %d workloads, so none waits for another",
 			policy.Limits.Canary, total)
 	}
-	_, unreadableNow := gate.InstantOf(policy.Annotations, v1alpha1.NowAnnotation)
-	overall = gate.Remark(overall, unreadableNow)
-	status := &v1alpha1.TargetsStatus{Targets: all.Listed(), Failures: r.failures[:min(len(r.failures), maxStoredFailures)]}
+	for _, annotation := range []string{v1alpha1.NowAnnotation, v1alpha1.AcceptAnnotation} {
+		_, unreadable := gate.InstantOf(policy.Annotations, annotation)
+		overall = gate.Remark(overall, unreadable)
+	}
+	status := &v1alpha1.TargetsStatus{Targets: all.Listed(), Failures: r.storedFailures()}
 	if unreadable != nil {
 		status.Failures = policy.Status.Failures
 	}

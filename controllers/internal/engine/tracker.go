@@ -9,6 +9,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 	"upkeep.dev/upkeep/controllers/internal/report/summary"
 )
 
@@ -22,8 +23,8 @@ type tracker[Memo any] struct {
 	active map[workload.Key]*entry[Memo]
 	// summary has what each entry shows.
 	summary summary.Summary
-	// failures are oldest first.
-	failures []v1alpha1.FailedChange
+	// abandoned are the changes that workloads were failing on when they were deleted, until the next review of failures.
+	abandoned []rollout.FailedChange
 	// acting counts the actions under way, and actingSince is when there last were none.
 	acting      int
 	actingSince time.Time
@@ -34,7 +35,7 @@ type tracker[Memo any] struct {
 	timer    statusTimer
 }
 
-// inbox is the part of a tracker that watches and actions write to. The rest belongs to the policy's own run.
+// inbox is the part of a tracker that watches, actions and other controllers use. The rest belongs to the policy's own run.
 type inbox[Memo any] struct {
 	mu sync.Mutex
 	// latest is the policy as it was in the last run.
@@ -43,6 +44,9 @@ type inbox[Memo any] struct {
 	// allDirty means that any workload may be concerned.
 	allDirty bool
 	finished []*action[Memo]
+	// failures are oldest first, and are replaced whole. They say nothing until they have been reviewed.
+	failures []rollout.FailedChange
+	reviewed bool
 }
 
 func newTracker[Memo any](runner Runner) *tracker[Memo] {
@@ -60,6 +64,7 @@ func (i *inbox[Memo]) locked(do func()) {
 
 func (t *tracker[Memo]) drop(e *entry[Memo]) {
 	t.summary.Remove(e.item())
+	t.abandoned = append(t.abandoned, e.Suspects...)
 	delete(t.entries, e.workload.Key)
 	delete(t.active, e.workload.Key)
 }
@@ -96,7 +101,7 @@ func (e *entry[Memo]) item() outcome.Item {
 
 func (e *entry[Memo]) isActive() bool {
 	return e.hasWork() || e.action != nil || e.retry != nil || !e.shown.State.Ready() ||
-		e.holdsSlot || len(e.failed) > 0 || !e.recheckAt.IsZero()
+		e.HoldsSlot || e.Demand != nil || len(e.Failed) > 0 || !e.recheckAt.IsZero()
 }
 
 // timer is when the entry has to be planned again though nothing has happened, or zero.
@@ -126,12 +131,12 @@ func (e *entry[Memo]) outcomeUnder(controls v1alpha1.Controls) outcome.Outcome {
 		result = e.retry.Outcome
 	case e.retry != nil:
 		result.Message += "; " + e.retry.Message
-	case e.demand != nil && controls.Suspend:
-		result = outcome.Noted.Because(v1alpha1.ReasonSuspended, "will "+e.demand.Intent+" on resume")
+	case e.starts && controls.Suspend:
+		result = outcome.Noted.Because(v1alpha1.ReasonSuspended, "will "+e.Demand.Intent+" on resume")
 	case e.wait != nil:
 		result = *e.wait
-	case e.demand != nil && controls.DryRun:
-		result = outcome.Noted.Because(v1alpha1.ReasonDryRun, "would "+e.demand.Intent)
+	case e.starts && controls.DryRun:
+		result = outcome.Noted.Because(v1alpha1.ReasonDryRun, "would "+e.Demand.Intent)
 	case e.writes && result.State.Ready() && !controls.Suspend && !controls.DryRun:
 		result = outcome.Reconciling.Because(v1alpha1.ReasonRecording, "its record is about to be written")
 	}

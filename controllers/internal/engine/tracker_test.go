@@ -15,7 +15,7 @@ func TestWhatHasTheLastWordOnAWorkload(t *testing.T) {
 		acting, suspended, dryRun = v1alpha1.Controls{}, v1alpha1.Controls{Suspend: true}, v1alpha1.Controls{DryRun: true}
 
 		unrecorded = evaluation[struct{}]{conclusion: conclusion{outcome: outcome.Done.Because("UpToDate", ""), writes: true}}
-		due        = evaluation[struct{}]{conclusion: conclusion{outcome: outcome.Reconciling.Because("Rolling", "")}, demand: &rollout.Demand{}}
+		due        = evaluation[struct{}]{conclusion: conclusion{outcome: outcome.Reconciling.Because("Rolling", "")}, Standing: rollout.Standing{Demand: &rollout.Demand{}}, starts: true}
 		failed     = evaluation[struct{}]{conclusion: conclusion{outcome: outcome.Stalled.Because("RolloutFailed", ""), writes: true}}
 		queued     = new(outcome.Reconciling.Because("WaitingForSlot", ""))
 		retrying   = &retry{Outcome: outcome.Reconciling.Because("Retrying", "")}

@@ -14,7 +14,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -24,6 +23,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/history"
+	"upkeep.dev/upkeep/controllers/internal/plan/drift"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 )
 
@@ -32,6 +32,8 @@ const (
 	maxSteps = 8
 	// maxNamed bounds the keys and the writers that an entry names.
 	maxNamed = 20
+	// maxHow bounds what an entry says of a failure.
+	maxHow = 400
 )
 
 // Store reads and writes one source and its history, on the API server.
@@ -49,25 +51,14 @@ type Store interface {
 	Drop(ctx context.Context, entry *history.Entry) error
 }
 
-// Brief is what the policies say of one source.
-type Brief struct {
-	// Source is as the view has it, or nil if it does not exist. The rest is about that value.
-	Source *config.Source
-	// Limit is zero if no policy wants the history.
-	Limit   int
-	Verdict history.Verdict
-	// Failed is the ID of the value that a policy wants rolled back, or empty.
-	Failed string
-}
-
 // Historian looks after one source.
 type Historian struct {
 	Store Store
-	Key   reload.DigestKey
+	Key   drift.DigestKey
 	Clock clock.PassiveClock
 	// Confirm asks the API server whether the policy that wants a rollback still does. OnRollback is told of each.
 	Confirm    func(context.Context) (bool, error)
-	OnRollback func(failed, good *history.Entry)
+	OnRollback func(failed *history.Entry)
 }
 
 // Due reports whether a log, which may be the view's, needs any write.
@@ -111,20 +102,32 @@ func (h *Historian) next(brief Brief, log history.Log) func(context.Context) err
 	case brief.Limit == 0 || brief.Source == nil:
 		return nil
 	}
-	id := h.Key.ValueID(brief.Source)
-	switch current, excess := log.Current(id, brief.Source.Version), log.Excess(brief.Limit); {
+	value := reload.ValueIn(log, brief.Source, h.Key)
+	current, excess := value.Current(), log.Excess(brief.Limit)
+	if _, cameBack := value.CameBack(); cameBack && brief.Behind && brief.Verdict == history.Healthy {
+		brief.Verdict = "" // Those that have proved it may not read what failed.
+	}
+	switch {
 	case current == nil || current.Damaged:
 		return func(ctx context.Context) error { return h.add(ctx, brief, log) }
-	case brief.Failed != "" && h.Key.Obstacle(brief.Source, log, brief.Failed) == "":
-		return func(ctx context.Context) error { return h.rollBack(ctx, brief, log) }
 	case brief.Verdict != "" && brief.Verdict != current.Verdict:
 		amended := *current
-		amended.Verdict = brief.Verdict
+		judge(&amended, brief.Verdict, value)
 		return func(ctx context.Context) error { return h.Store.Amend(ctx, &amended) }
+	case len(brief.Blamed) > 0 && value.Obstacle() == "":
+		return func(ctx context.Context) error { return h.rollBack(ctx, brief, log) }
 	case len(excess) > 0:
 		return drop(excess)
 	}
 	return nil
+}
+
+// judge gives the entry of a source's present value a verdict. What pods are healthy on is no longer known to be bad.
+func judge(entry *history.Entry, verdict history.Verdict, value *history.Value) {
+	entry.Verdict = verdict
+	if verdict == history.Healthy {
+		entry.KnownBad = slices.DeleteFunc(slices.Clone(entry.KnownBad), value.Holds)
+	}
 }
 
 // read returns the live source, if it holds what the brief is about.
@@ -142,10 +145,10 @@ func (h *Historian) add(ctx context.Context, brief Brief, log history.Log) error
 		return err
 	}
 	entry := h.entryOf(ctx, live, log)
-	entry.Verdict = brief.Verdict
 	if entry.Undoes != 0 {
-		entry.Verdict = history.Healthy
+		brief.Verdict = history.Healthy
 	}
+	judge(entry, brief.Verdict, reload.ValueIn(log, live, h.Key))
 	if err := h.Store.Add(ctx, entry, data); err != nil {
 		return fmt.Errorf("its value cannot be stored: %w", err)
 	}
@@ -155,53 +158,48 @@ func (h *Historian) add(ctx context.Context, brief Brief, log history.Log) error
 // entryOf describes the next value of a log.
 func (h *Historian) entryOf(ctx context.Context, live *config.Source, log history.Log) *history.Entry {
 	entry := &history.Entry{
-		Kind: live.Kind, Name: live.Name, Revision: 1, ID: h.Key.ValueID(live),
-		Written: cmp.Or(live.Modified, h.Clock.Now()).UTC(), Overwritten: log.Overwritten(),
+		Kind: live.Kind, Name: live.Name, Revision: 1, ID: h.Key.DataID(live),
+		Written: cmp.Or(live.Modified, h.Clock.Now()).UTC(), Overwritten: log.Overwritten(), KnownBad: log.KnownBad(),
 	}
 	before := &config.Source{}
 	if len(log) > 0 {
-		entry.Revision, entry.Undoes = log[0].Revision+1, log.Undone(entry.ID)
+		entry.Revision = log[0].Revision + 1
+		entry.Undoes, _ = reload.ValueIn(log, live, h.Key).Undone()
 		data, _ := h.Store.Load(ctx, log[0]) // Without it, every key counts as changed.
 		before = config.WithData(live, data.Text, data.Binary)
 	}
-	keys, writers := map[string]bool{}, map[string]bool{}
-	for _, key := range slices.Concat(before.Keys, live.Keys) {
-		if slices.Equal(before.Select(key.Name), live.Select(key.Name)) {
-			continue
-		}
-		if keys[key.Name] = true; live.WriteOf(key.Name).Manager != "" {
-			writers[live.WriteOf(key.Name).Manager] = true
+	keys := config.Differing(before.Keys, live.Keys)
+	for _, key := range keys {
+		if writer := live.WriteOf(key).Manager; writer != "" && !slices.Contains(entry.Writers, writer) {
+			entry.Writers = append(entry.Writers, writer)
 		}
 	}
-	entry.Keys, entry.Writers = firstOf(keys), firstOf(writers)
+	slices.Sort(entry.Writers)
+	entry.Keys, entry.Writers = keys[:min(len(keys), maxNamed)], entry.Writers[:min(len(entry.Writers), maxNamed)]
 	return entry
-}
-
-func firstOf(names map[string]bool) []string {
-	return slices.Sorted(maps.Keys(names))[:min(len(names), maxNamed)]
 }
 
 func (h *Historian) rollBack(ctx context.Context, brief Brief, log history.Log) error {
 	failed := *log[0]
-	good := log.LastGood(failed.ID)
-	data, err := h.Store.Load(ctx, good)
+	data, intent, err := (&revert{Historian: h, brief: brief, log: log, from: map[string]int{}}).plan(ctx)
 	if err != nil {
-		return fmt.Errorf("revision %d of its history cannot be read: %w", good.Revision, err)
-	}
-	// Whoever can write a Secret can write history, but cannot make the ID of data that the source never held.
-	if h.Key.ValueID(config.WithData(brief.Source, data.Text, data.Binary)) != good.ID {
-		return fmt.Errorf("revision %d of its history has been edited, or was stored under another digest key", good.Revision)
+		return err
 	}
 	live, _, err := h.read(ctx, brief)
 	if err != nil {
 		return err
 	}
-	if wanted, err := h.Confirm(ctx); err != nil || !wanted || h.Key.Obstacle(live, log, brief.Failed) != "" {
+	if wanted, err := h.Confirm(ctx); err != nil || !wanted || reload.ValueIn(log, live, h.Key).Obstacle() != "" {
 		return cmp.Or(err, errMoved)
 	}
+	// A second try is made on the resource version of the first, even if other failures have come since.
 	firstTry := failed.Rollback == nil
-	if firstTry {
-		failed.Verdict, failed.Rollback = history.Failed, &history.Rollback{To: good.Revision, ToID: good.ID, From: live.Version}
+	intent.From = live.Version
+	if !firstTry {
+		intent.From = failed.Rollback.From
+	}
+	if firstTry || failed.Rollback.ToID != intent.ToID {
+		failed.Rollback = intent
 		if err := h.Store.Amend(ctx, &failed); err != nil {
 			return err
 		}
@@ -209,7 +207,7 @@ func (h *Historian) rollBack(ctx context.Context, brief Brief, log history.Log) 
 	if err := h.overwrite(ctx, &failed, data, firstTry); err != nil {
 		return err
 	}
-	h.OnRollback(&failed, good)
+	h.OnRollback(&failed)
 	return h.noteRollback(ctx, live, data, append(history.Log{&failed}, log[1:]...))
 }
 
@@ -221,7 +219,7 @@ func (h *Historian) overwrite(ctx context.Context, failed *history.Entry, data h
 		switch live, _, unread := h.Store.Read(ctx); {
 		case unread != nil:
 			return unread
-		case live != nil && h.Key.ValueID(live) == failed.Rollback.ToID:
+		case live != nil && h.Key.DataID(live) == failed.Rollback.ToID:
 			return nil
 		case !firstTry:
 			return errors.New("an earlier try may have been carried out and undone; run kubectl upkeep undo")

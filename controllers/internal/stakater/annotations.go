@@ -16,6 +16,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/drift"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
@@ -155,9 +156,9 @@ func split(list string) []string {
 func (r *translator) rules() *reload.Rules {
 	w := r.workload
 	rules := &reload.Rules{
-		Policy: PolicyKind, Sources: r.sourceRules(),
+		Policy: PolicyKind, Rules: drift.Rules{Sources: r.sourceRules()},
 		Debounce: reload.DefaultDebounce, MaxDelay: 10 * reload.DefaultDebounce,
-		Strategy: reload.Template, Limits: Limits,
+		Limits: Limits,
 	}
 	if text, set := w.Annotations[r.keys.pause]; set && w.Resource == workload.Deployments {
 		if period, err := time.ParseDuration(text); err != nil || period < 0 {
@@ -169,19 +170,19 @@ func (r *translator) rules() *reload.Rules {
 	}
 	switch strategy := w.Annotations[r.keys.strategy]; {
 	case r.Webhook != nil || w.Mode == workload.NextRun:
-		rules.Strategy = reload.Trigger
+		rules.Trigger = true
 	case w.Resource != workload.ArgoRollouts || strategy == "" || strategy == "rollout":
 	case strategy == "restart":
-		rules.Strategy = reload.RestartAt
+		rules.Limits.Method = rollout.RestartAt
 	default:
 		r.malformed(r.keys.strategy, strategy, "rollout or restart")
 	}
 	return rules
 }
 
-func (r *translator) sourceRules() reload.Sources {
+func (r *translator) sourceRules() drift.Sources {
 	options, kinds := r.Options, r.kinds
-	sources := reload.Sources{
+	sources := drift.Sources{
 		IgnoreCreate: !options.onCreate, IgnoreDelete: !options.onDelete,
 		Discovers: func(object refs.Object, src *config.Source) bool {
 			c := kinds[object.Kind]

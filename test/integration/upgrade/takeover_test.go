@@ -108,14 +108,15 @@ func takesOver(commit string) {
 		_, metricsAddress = install(checkout())
 	})
 
-	It("finds each policy as it was left, and writes to nothing of the user's", func() {
+	It("finds each policy as it was left, and writes to nothing of the user's but a failure's record", func() {
 		for _, policy := range []client.Object{settled, pending, halted, applied, rolledBack, unapproved, pruned} {
 			harness.Reevaluate(policy)
 		}
 		expectAsLeft()
 		Expect(unapproved.Status.Plan.ID).To(Equal(planID))
 		checkpoint := And(HaveField("Verb", "patch"), HaveField("Resource", "prunesets"))
-		Consistently(writes).Should(Or(BeEmpty(), HaveEach(checkpoint)))
+		evidence := And(HaveField("Verb", "patch"), HaveField("Name", "failed")) // Its record gains the cause of its failure.
+		Consistently(writes).Should(Or(BeEmpty(), HaveEach(Or(checkpoint, evidence))))
 		Expect(ns.Rollouts()).To(Equal(rollouts))
 		Expect(harness.Refresh(pruned)).To(Succeed())
 		Expect(pruned.Annotations).To(HaveKey(v1alpha1.CheckpointAnnotation))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"time"
+	"unique"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -49,6 +50,8 @@ type Object struct {
 	Freeze  *gate.Freeze
 
 	controller *prune.Owner
+	// node is that of a pod that has not finished.
+	node unique.Handle[string]
 	// namespaceLabels are a Namespace's Labels, unpacked.
 	namespaceLabels map[string]string
 }
@@ -85,6 +88,9 @@ func (o *Object) projectKind(resource schema.GroupResource, object client.Object
 	switch whole := object.(type) {
 	case *corev1.Pod:
 		o.Pod = workload.PodOf(whole)
+		if whole.Spec.NodeName != "" && !workload.Finished(whole) {
+			o.node = unique.Make(whole.Spec.NodeName)
+		}
 	case *corev1.ConfigMap, *corev1.PersistentVolumeClaim:
 		o.Source = config.Of(object, now)
 	case *corev1.Secret:

@@ -165,6 +165,18 @@ func (s *Source) Select(name string) []DataKey {
 	return s.Keys[at : at+1]
 }
 
+// Differing returns, sorted, the names of the keys that two sorted lists do not have alike.
+func Differing(a, b []DataKey) (names []string) {
+	left, right := &Source{Keys: a}, &Source{Keys: b}
+	for _, key := range slices.Concat(a, b) {
+		if !slices.Equal(left.Select(key.Name), right.Select(key.Name)) {
+			names = append(names, key.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 // Lacks says what keeps a pod with this use from starting, or is empty. The source may be nil.
 func (s *Source) Lacks(use refs.Use) string {
 	switch {

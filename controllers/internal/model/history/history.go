@@ -8,8 +8,8 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 )
 
-// maxOverwritten is how many rolled-back values of a source are remembered after their entries have gone.
-const maxOverwritten = 32
+// So many rolled-back values of a source are remembered after their entries have gone: whole, and key by key.
+const maxOverwritten, maxKnownBad = 32, 8
 
 // Verdict is how pods fared on a value. It is empty until that is known.
 type Verdict string
@@ -39,6 +39,8 @@ type Entry struct {
 	Undoes int64 `json:"undoes,omitempty"`
 	// Overwritten are the IDs of the earlier values that were rolled back.
 	Overwritten []string `json:"overwritten,omitempty"`
+	// KnownBad has the Rollback.Values of the latest of those, so that an edit of another key does not hide one that comes back.
+	KnownBad [][]string `json:"knownBad,omitempty"`
 
 	// Parts are the Secrets that hold the data, in order, and ResourceVersion is that of the first. Damaged means that one is missing.
 	Parts           []string `json:"-"`
@@ -48,11 +50,19 @@ type Entry struct {
 
 // Rollback is the intent to overwrite a value.
 type Rollback struct {
-	// To is the revision to write back, and ToID its ID.
+	// To is the revision whose values are written back, and ToID the ID of the data that results.
 	To   int64  `json:"to"`
 	ToID string `json:"toID"`
 	// From is the source's resource version. The write is made on that or not at all, so it cannot be made twice.
 	From uint64 `json:"from"`
+	// Keys are those that are taken back, and Values the failed values among them, as KEY=ID. Both are empty if they are many.
+	Keys   []string `json:"keys,omitempty"`
+	Values []string `json:"values,omitempty"`
+	// Writers are the field managers of the earlier edits that are taken back with this one.
+	Writers []string `json:"writers,omitempty"`
+	// Workload is the one that failed, and How says in what way.
+	Workload string `json:"workload,omitempty"`
+	How      string `json:"how,omitempty"`
 }
 
 // Source is the object that had the value.
@@ -67,15 +77,6 @@ type Data struct {
 
 // Log is the entries of one source, newest first.
 type Log []*Entry
-
-// Current returns the entry of the value that a source has, or nil if that is not on record yet. version is the earliest
-// resource version that is known to hold the value: one that was overwritten and came back needs a new entry.
-func (l Log) Current(id string, version uint64) *Entry {
-	if len(l) == 0 || l[0].ID != id || l[0].Rollback != nil && l[0].Rollback.From < version {
-		return nil
-	}
-	return l[0]
-}
 
 // LastGood returns the latest value but the given one on which pods were healthy, and have not failed since, or nil.
 func (l Log) LastGood(except string) *Entry {
@@ -103,41 +104,49 @@ func (l Log) Overwritten() []string {
 	return ids[max(0, len(ids)-maxOverwritten):]
 }
 
-// CameBack reports whether a source has a value again that was rolled back, and on which pods have not been healthy since.
-func (l Log) CameBack(id string, version uint64) bool {
-	if current := l.Current(id, version); current != nil && current.Rollback != nil || !slices.Contains(l.Overwritten(), id) {
-		return false
-	}
-	at := slices.IndexFunc(l, func(e *Entry) bool { return e.ID == id && e.Verdict != "" })
-	return at < 0 || l[at].Verdict != Healthy
-}
-
-// Undone returns the revision that a rollback replaced with the source's present value, or zero.
-func (l Log) Undone(id string) int64 {
-	switch {
-	case len(l) == 0:
-		return 0
-	case l[0].Rollback != nil && l[0].Rollback.ToID == id:
-		return l[0].Revision
-	case l[0].ID == id:
-		return l[0].Undoes
-	}
-	return 0
-}
-
-// Excess returns the entries to drop so that a limit holds. The newest and the last good one before it always stay.
-func (l Log) Excess(limit int) (excess []*Entry) {
+// KnownBad returns the sets of values of single keys that were rolled back, oldest first.
+func (l Log) KnownBad() [][]string {
 	if len(l) == 0 {
 		return nil
 	}
-	good, room := l.LastGood(l[0].ID), limit-1
-	if good != nil {
-		room--
+	sets := l[0].KnownBad
+	if l[0].Rollback != nil && len(l[0].Rollback.Values) > 0 {
+		sets = append(slices.Clone(sets), l[0].Rollback.Values)
 	}
-	for _, e := range l[1:] {
-		if e != good && (e.Damaged || room <= 0) {
+	return sets[max(0, len(sets)-maxKnownBad):]
+}
+
+// Revision returns the entry with some number, or nil.
+func (l Log) Revision(number int64) *Entry {
+	if at := slices.IndexFunc(l, func(e *Entry) bool { return e.Revision == number }); at >= 0 {
+		return l[at]
+	}
+	return nil
+}
+
+// Excess returns the entries to drop so that a limit holds. Whatever the limit, it keeps the newest and the last good one
+// before it. Until the newest has proved itself, it also keeps the one before it, which a rollback may need or has just taken
+// back, and the last one that was taken back.
+func (l Log) Excess(limit int) (excess []*Entry) {
+	if len(l) < 2 {
+		return nil
+	}
+	good := l.LastGood(l[0].ID)
+	kept := map[*Entry]bool{l[0]: true, good: true}
+	if l[0].Verdict != Healthy || l[0].Undoes != 0 {
+		kept[l[1]] = true
+		if good != nil && good.Undoes != 0 {
+			kept[l.Revision(good.Undoes)] = true
+		}
+	}
+	delete(kept, nil)
+	room := limit - len(kept)
+	for _, e := range l {
+		switch {
+		case kept[e]:
+		case e.Damaged || room <= 0:
 			excess = append(excess, e)
-		} else if e != good {
+		default:
 			room--
 		}
 	}

@@ -3,7 +3,10 @@
 package policy
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -50,6 +53,18 @@ func Of(object metav1.Object) *Policy {
 		p.Controls = p.Volumes.Controls
 	}
 	return p
+}
+
+// SpecWritten is when the spec was last written, or the policy deleted. managedFields have one time for all of a manager's
+// fields, so it may be later.
+func (p *Policy) SpecWritten() time.Time {
+	written := cmp.Or(p.GetDeletionTimestamp(), new(p.GetCreationTimestamp())).Time
+	for _, entry := range p.GetManagedFields() {
+		if entry.Time != nil && entry.Time.After(written) && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`)) {
+			written = entry.Time.Time
+		}
+	}
+	return written
 }
 
 func (p *Policy) selectNamespaces(selector *metav1.LabelSelector) {

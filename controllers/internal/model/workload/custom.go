@@ -105,6 +105,9 @@ func (w *Workload) customStatus(c *conventions) {
 		w.Total, w.Updated, w.Uncounted = ptr.Deref(status.Replicas, 0), ptr.Deref(status.UpdatedReplicas, 0), status.UpdatedReplicas == nil
 		w.Available = ptr.Deref(status.AvailableReplicas, ptr.Deref(status.ReadyReplicas, 0))
 	}
+	if status.Phase == "Healthy" && !w.Uncounted && w.Updated >= w.Desired {
+		w.Total = w.Updated // A blue-green Rollout keeps its old pods for a while, with no traffic.
+	}
 	w.Partition = max(0, w.Desired-ptr.Deref(status.ExpectedUpdatedReplicas, w.Desired))
 	w.templateGeneration = int64(status.WorkloadObservedGeneration.IntValue())
 	w.Unfinished = slices.Contains([]string{"Progressing", "Paused", "Degraded"}, status.Phase) || c.Spec.RestartAt > status.RestartedAt

@@ -107,25 +107,45 @@ func (w *Workload) Serving(pods []Pod, stableFor time.Duration, now time.Time) S
 	return serving
 }
 
-// The bounds of Crash.StableAfter.
+// The bounds of StableAfter.
 const minStable, maxStable = 5 * time.Second, 5 * time.Minute
 
 // Crash is about the container of a pod that stopped most recently.
 type Crash struct {
 	Container          string
 	Restarts, ExitCode int32
-	// Lasted is how long the container had run. RunningSince is zero unless it runs again.
-	Lasted       time.Duration
-	RunningSince time.Time
+	// Started is when the run that ended began, and Lasted how long it took. RunningSince is zero unless it runs again.
+	Started, RunningSince time.Time
+	Lasted                time.Duration
 }
 
-// StableAfter is how long a container has to run before it counts as past this crash: twice as long as it lasted.
+// StableAfter is how long a container has to run before it counts as past a failure: twice as long as it had lasted.
 // One that crashes after 20 seconds each time never gets there, and one that only failed to start soon does.
-func (c *Crash) StableAfter() time.Duration { return min(max(2*c.Lasted, minStable), maxStable) }
+func StableAfter(lasted time.Duration) time.Duration { return min(max(2*lasted, minStable), maxStable) }
+
+// StableAt is when the container will be past this crash, if it runs again and goes on running.
+func (c *Crash) StableAt() time.Time { return c.RunningSince.Add(StableAfter(c.Lasted)) }
 
 // CrashLooping reports whether a container of the pod has crashed, and is not yet past that.
 func (p *Pod) CrashLooping(now time.Time) bool {
 	return p.Crash != nil && !p.Terminating && (p.Crash.RunningSince.IsZero() || p.stableAt(0).After(now))
+}
+
+// Running reports whether the pod is staying, and has a container that has read its config.
+func (p *Pod) Running() bool { return !p.Terminating && !p.FirstStart.IsZero() }
+
+// FailingAt is when a pod that is still unready counts as failing rather than starting. It is zero if that is not its state.
+func (p *Pod) FailingAt() time.Time {
+	if p.UnreadySince.IsZero() || p.Terminating {
+		return time.Time{}
+	}
+	return p.UnreadySince.Add(max(p.ProbeLag, minStable))
+}
+
+// Failing reports whether the pod is in a crash loop, or has been failing its readiness probe for a while.
+func (p *Pod) Failing(now time.Time) bool {
+	at := p.FailingAt()
+	return p.CrashLooping(now) || !at.IsZero() && !at.After(now)
 }
 
 // DescribeCrash is for a pod that has a Crash.
@@ -138,8 +158,8 @@ func (p *Pod) stableAt(stableFor time.Duration) (at time.Time) {
 	if stableFor > 0 {
 		at = p.ReadySince.Add(stableFor)
 	}
-	if c := p.Crash; c != nil && c.RunningSince.Add(c.StableAfter()).After(at) {
-		at = c.RunningSince.Add(c.StableAfter())
+	if p.Crash != nil {
+		at = latest(at, p.Crash.StableAt())
 	}
 	return at
 }

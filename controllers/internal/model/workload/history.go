@@ -38,11 +38,11 @@ func Inherit(previous, next *Workload, now time.Time) {
 		next.complete = next.complete && next.Generation <= previous.Generation+1
 		hasNoPods = false
 		next.noteWriter(previous, now)
-		if next.Template != previous.Template {
+		if next.TemplateID != previous.TemplateID {
 			// Going back to a template whose pods still run replaces none of them.
-			hasNoPods = next.complete && !slices.Contains(next.Lingering, next.Template)
+			hasNoPods = next.complete && !slices.Contains(next.Lingering, next.TemplateID)
 			next.TemplateVersion = 0
-			next.Lingering = append(slices.Clip(next.Lingering), previous.Template)
+			next.Lingering = append(slices.Clip(next.Lingering), previous.TemplateID)
 		}
 	}
 	if hasNoPods && !next.Observed && next.Mode == Rolls {
@@ -63,12 +63,15 @@ type write struct {
 	second  int64
 }
 
+// LastWritten is when anyone but Upkeep last wrote to the workload, its status and scale aside.
+func (w *Workload) LastWritten() time.Time { return time.Unix(w.lastWrite.second, 0) }
+
 // noteWriter names a field manager only if its entry came with this very change. A tool that only removes fields gets
 // no entry, and the latest is then that of whoever wrote before it.
 func (w *Workload) noteWriter(previous *Workload, now time.Time) {
 	wiped := func(record string) bool { return previous.Annotations[record] != "" && w.Annotations[record] == "" }
 	switch {
-	case w.Template == previous.Template && !wiped(v1alpha1.ReloadRecordAnnotation) && !wiped(v1alpha1.VolumeRecordAnnotation):
+	case w.TemplateID == previous.TemplateID && !wiped(v1alpha1.ReloadRecordAnnotation) && !wiped(v1alpha1.VolumeRecordAnnotation):
 	case w.lastWrite != previous.lastWrite && w.lastWrite.second >= previous.lastWrite.second && w.Generation <= previous.Generation+1:
 		w.Writer = w.lastWrite.manager
 	case w.Writer != w.lastWrite.manager || now.Unix() > w.lastWrite.second+1: // Two writes in one second leave the same entry.

@@ -2,10 +2,12 @@ package workload
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unique"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +26,9 @@ const (
 	daemonSetGenerationLabel   = "pod-template-generation"
 	defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
 )
+
+// maxTrouble bounds what is kept of the scheduler's message.
+const maxTrouble = 300
 
 // Pods are the pods that a workload owns.
 type Pods struct {
@@ -45,7 +50,13 @@ type Pod struct {
 	// FirstStart and LastStart are when the earliest and the latest of its running containers started, and so read their
 	// config. They are zero if none runs.
 	FirstStart, LastStart time.Time
-	// Unschedulable means that no node has room for it.
+	// UnreadySince is since when a readiness probe has been all that keeps it from being ready. It is zero if a container has
+	// yet to start, and if the pod is unready for a cause outside it, such as a lost node or a readiness gate.
+	UnreadySince time.Time
+	// ProbeLag is as for a Workload, with the sidecars that a webhook has added.
+	ProbeLag time.Duration
+	// Node is empty until it is scheduled. Unschedulable means that no node has room for it.
+	Node          string
 	Unschedulable bool
 	// Trouble says why it is not ready, if its status does.
 	Trouble string
@@ -91,25 +102,42 @@ func PodOf(pod *corev1.Pod) *Pod {
 	p := &Pod{
 		Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion,
 		Created: pod.CreationTimestamp.Time, Terminating: pod.DeletionTimestamp != nil,
+		Node: unique.Make(pod.Spec.NodeName).Value(), ProbeLag: probeLag(&pod.Spec),
 		Reload: parseReloadProgress(pod.Annotations[v1alpha1.ReloadProgressAnnotation]),
 		owner:  owner.UID, revision: pod.Labels[appsv1.ControllerRevisionHashLabelKey],
 	}
 	if owner.Kind == "DaemonSet" {
 		p.revision = pod.Labels[daemonSetGenerationLabel]
 	}
-	// Reasons only: a container's own messages could quote a secret.
+	p.noteContainers(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	for _, condition := range pod.Status.Conditions {
 		holds := condition.Status == corev1.ConditionTrue
 		if condition.Type == corev1.PodReady && holds {
 			p.Ready, p.ReadySince = true, condition.LastTransitionTime.Time
 		}
 		if condition.Type == corev1.PodScheduled && !holds {
-			p.Trouble, p.Unschedulable = condition.Reason, true
+			p.Trouble, p.Unschedulable = strings.TrimSuffix(fmt.Sprintf("%s: %.*s", condition.Reason, maxTrouble, condition.Message), ": "), true
+		}
+		if condition.Type == corev1.ContainersReady && !holds && failsProbe(&pod.Status) {
+			p.UnreadySince = latest(condition.LastTransitionTime.Time, p.LastStart)
 		}
 	}
-	p.noteContainers(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	p.noteSpec(&pod.Spec, pod.Annotations[defaultContainerAnnotation])
 	return p
+}
+
+// failsProbe reports whether all of a pod's containers have started, and one of them is not ready.
+func failsProbe(status *corev1.PodStatus) (fails bool) {
+	for i, container := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
+		switch {
+		case i < len(status.InitContainerStatuses) && container.State.Terminated != nil:
+		case container.State.Running == nil || !ptr.Deref(container.Started, true):
+			return false
+		case !container.Ready:
+			fails = true
+		}
+	}
+	return fails
 }
 
 // noteSpec reads the pod's own spec, which has the sidecars that a webhook added to its template.
@@ -131,6 +159,9 @@ func (p *Pod) noteSpec(spec *corev1.PodSpec, defaultContainer string) {
 	}
 }
 
+// lostWithNode are the reasons of a container that ended because its node or runtime restarted. That is no crash.
+var lostWithNode = []string{"Unknown", "ContainerStatusUnknown"}
+
 func (p *Pod) noteContainers(initial, regular []corev1.ContainerStatus) {
 	var lastStop time.Time
 	for i, container := range slices.Concat(initial, regular) {
@@ -138,7 +169,7 @@ func (p *Pod) noteContainers(initial, regular []corev1.ContainerStatus) {
 		var runningSince time.Time
 		switch state := container.State; {
 		case state.Waiting != nil:
-			p.Trouble = cmp.Or(p.Trouble, state.Waiting.Reason)
+			p.Trouble = cmp.Or(p.Trouble, state.Waiting.Reason) // Not its message, which could quote a secret.
 		case state.Running != nil:
 			runningSince = latest(state.Running.StartedAt.Time, p.Created) // A node's clock may be behind.
 			if p.LastStart = latest(p.LastStart, runningSince); p.FirstStart.IsZero() || runningSince.Before(p.FirstStart) {
@@ -148,10 +179,11 @@ func (p *Pod) noteContainers(initial, regular []corev1.ContainerStatus) {
 			continue // An init container that has done its work, at whatever try.
 		}
 		stop := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
-		if stop != nil && !stop.FinishedAt.Time.Before(lastStop) {
+		if stop != nil && !stop.FinishedAt.Time.Before(lastStop) && !slices.Contains(lostWithNode, stop.Reason) {
+			started := latest(stop.StartedAt.Time, p.Created)
 			lastStop, p.Crash = stop.FinishedAt.Time, &Crash{
 				Container: container.Name, Restarts: container.RestartCount, ExitCode: stop.ExitCode, RunningSince: runningSince,
-				Lasted: stop.FinishedAt.Sub(latest(stop.StartedAt.Time, p.Created)),
+				Started: started, Lasted: stop.FinishedAt.Sub(started),
 			}
 		}
 	}

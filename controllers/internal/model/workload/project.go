@@ -2,9 +2,6 @@ package workload
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/base64"
-	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -87,44 +84,26 @@ func (w *Workload) template(template *corev1.PodTemplateSpec) {
 	w.Uses = refs.Of(&template.Spec)
 	w.Spreads = w.Spreads || spreads(template)
 
-	frame := *template
-	w.Volumes, frame.Spec.Volumes = template.Spec.Volumes, nil
-	frame.Spec.Containers = w.takeMounts(template.Spec.Containers, false)
-	frame.Spec.InitContainers = w.takeMounts(template.Spec.InitContainers, true)
-	w.Frame = Hash(frame)
-	w.Template, w.OwnersFrame = w.Hash(w.Frame), w.Frame
-	if _, restarted := frame.Annotations[v1alpha1.RestartedAtAnnotation]; restarted {
-		frame.Annotations = maps.Clone(frame.Annotations)
-		delete(frame.Annotations, v1alpha1.RestartedAtAnnotation)
-		w.OwnersFrame = Hash(frame)
-	}
-	if w.BareFrame = w.OwnersFrame; dropEnv(&frame.Spec) {
-		w.BareFrame = Hash(frame)
-	}
-	for _, container := range template.Spec.Containers {
-		if probe := container.ReadinessProbe; probe != nil {
-			// The defaults are for a custom kind, whose template the API server does not fill in.
-			seconds := int64(cmp.Or(probe.PeriodSeconds, 10))*int64(cmp.Or(probe.FailureThreshold, 3)) + int64(cmp.Or(probe.TimeoutSeconds, 1))
-			w.ProbeLag = max(w.ProbeLag, time.Duration(min(seconds, maxProbeLagSeconds))*time.Second)
-		}
-	}
+	rest := *template
+	w.Volumes, rest.Spec.Volumes = template.Spec.Volumes, nil
+	rest.Spec.Containers = w.takeMounts(template.Spec.Containers, false)
+	rest.Spec.InitContainers = w.takeMounts(template.Spec.InitContainers, true)
+	w.hash(&rest)
+	w.ProbeLag = probeLag(&template.Spec)
 }
 
-// dropEnv takes the variables out of every container, and reports whether there were any.
-func dropEnv(spec *corev1.PodSpec) (dropped bool) {
+// probeLag is how long the slowest readiness probe of a pod, a sidecar's included, takes to find that it has failed.
+func probeLag(spec *corev1.PodSpec) (lag time.Duration) {
 	for _, containers := range [][]corev1.Container{spec.Containers, spec.InitContainers} {
 		for i := range containers {
-			dropped, containers[i].Env = dropped || len(containers[i].Env) > 0, nil
+			if probe := containers[i].ReadinessProbe; probe != nil {
+				// The defaults are for a custom kind, whose template the API server does not fill in.
+				seconds := int64(cmp.Or(probe.PeriodSeconds, 10))*int64(cmp.Or(probe.FailureThreshold, 3)) + int64(cmp.Or(probe.TimeoutSeconds, 1))
+				lag = max(lag, time.Duration(min(seconds, maxProbeLagSeconds))*time.Second)
+			}
 		}
 	}
-	return dropped
-}
-
-// Hash is a short fingerprint of a value's JSON. It is not keyed, so it is for specs, never for secrets.
-func Hash[T any](value T) string {
-	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode(value) //nolint:errchkjson // API types and strings always encode.
-	return base64.RawURLEncoding.EncodeToString(hash.Sum(nil)[:9])
+	return lag
 }
 
 func (w *Workload) pods(selector *metav1.LabelSelector, observed int64, minReadySeconds int32) {
@@ -155,6 +134,7 @@ func (w *Workload) deployment(o *appsv1.Deployment) *corev1.PodTemplateSpec {
 	w.pods(o.Spec.Selector, o.Status.ObservedGeneration, o.Spec.MinReadySeconds)
 	w.Desired, w.Total = ptr.Deref(o.Spec.Replicas, 1), o.Status.Replicas
 	w.Updated, w.Available = o.Status.UpdatedReplicas, o.Status.AvailableReplicas
+	w.ProgressDeadline = time.Duration(ptr.Deref(o.Spec.ProgressDeadlineSeconds, 0)) * time.Second
 	for _, condition := range o.Status.Conditions {
 		w.condition(string(condition.Type), condition.Status, condition.Reason, condition.Message, condition.LastUpdateTime.Time)
 	}

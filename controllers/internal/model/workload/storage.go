@@ -27,7 +27,7 @@ type Container struct {
 	Init    bool
 	Mounts  []corev1.VolumeMount
 	Devices []corev1.VolumeDevice
-	// Env and EnvFrom are part of Workload.Frame, and so are left out of the hash.
+	// Env and EnvFrom are left out of the JSON, which Workload.TemplateID is made from. It has them in another part.
 	Env     []corev1.EnvVar        `json:"-"`
 	EnvFrom []corev1.EnvFromSource `json:"-"`
 }
@@ -37,9 +37,6 @@ type Part struct {
 	Container, Name string
 	Env             bool
 }
-
-// Hash identifies a pod template with this storage and the given frame.
-func (s *Storage) Hash(frame string) string { return Hash([]string{frame, Hash(s)}) }
 
 // Clone returns a copy whose lists can be edited.
 func (s *Storage) Clone() *Storage {

@@ -66,9 +66,14 @@ type Workload struct {
 	// ProbeLag is how long its slowest readiness probe takes to find that a pod has failed. It is zero if there is none.
 	ProbeLag time.Duration
 
-	// Template identifies the pod template, and Frame does so without its volumes and mounts. OwnersFrame also leaves out
-	// the annotation by which Upkeep restarts the pods, and BareFrame the containers' variables as well.
-	Template, Frame, OwnersFrame, BareFrame string
+	// ProgressDeadline is a Deployment's progressDeadlineSeconds, or zero.
+	ProgressDeadline time.Duration
+
+	// TemplateID identifies the pod template, whole. TemplateHash leaves out all that Upkeep writes there: the annotation
+	// that restarts the pods, and what is in Storage.
+	TemplateID, TemplateHash string
+	// ReleasedHashes are what releases up to 0.2.0 stored in place of TemplateHash. They are kept only while a record has one.
+	ReleasedHashes []string
 	// TemplateFrom names the Deployment whose pod template an Argo Rollout runs. Runner is that Rollout, on that Deployment.
 	TemplateFrom string
 	Runner       *Workload

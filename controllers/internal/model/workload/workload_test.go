@@ -39,7 +39,7 @@ func TestTemplateVersionIsKnownOnlyIfEveryPodWillBeNew(t *testing.T) {
 	} {
 		var previous *workload.Workload
 		for i, e := range test.events {
-			next := &workload.Workload{ResourceVersion: strconv.Itoa(i + 1), Generation: e.generation, Template: e.template}
+			next := &workload.Workload{ResourceVersion: strconv.Itoa(i + 1), Generation: e.generation, TemplateID: e.template}
 			next.Observed, next.Total, next.Updated = e.state != "", 1, 1
 			if e.state == "rolling" {
 				next.Total = 2

@@ -3,23 +3,26 @@ package reload
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/drift"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
 
-// recordVersion covers the record's layout, the names of inputs, and how digests are made.
-const recordVersion = 1
-
-// Digests that stand for no data.
 const (
-	// awaited is a source that no pod has seen yet, so whatever it first holds is what they get.
-	awaited = "-"
-	// unknown is a source of which it cannot be said what the pods saw.
-	unknown = "?"
-	// outdated is a source that is taken to have changed in any way, a removed key included.
-	outdated = "~"
+	// recordVersion covers the record's layout, the names of inputs, and how digests are made.
+	recordVersion = 1
+	// summarizedVersion is for a record that would outgrow rollout.MaxRecordBytes: a workload's annotations may take 256 KiB
+	// in all, and kubectl keeps a copy of the manifest there.
+	summarizedVersion = 2
+	// maxNamed bounds the lists of sources in a record.
+	maxNamed = 8
 )
 
 // Record is what a workload's pods started with. It is stored on the workload, outside its pod template.
@@ -27,33 +30,22 @@ type Record struct {
 	Version int    `json:"v"`
 	Key     string `json:"key"`
 	Policy  string `json:"policy"`
-	// Generation is the workload's, just after the record was written.
-	Generation int64 `json:"generation"`
-	// Uses and Selection identify what the pod spec and the policy asked for,
-	// which tells why an input is missing from Digests.
-	Uses      string            `json:"uses"`
-	Selection string            `json:"selection,omitempty"`
-	Digests   map[string]string `json:"digests,omitempty"`
-	// Summary is in version 2 only. It stands for the inputs that Digests leaves out.
-	Summary string `json:"summary,omitempty"`
+	drift.Baseline
 
 	Rollout  *Rollout        `json:"rollout,omitempty"`
 	Restarts rollout.Backoff `json:"restarts,omitzero"`
 	// Rebaselined is when, in Unix seconds, an unreadable record was replaced on trust.
-	Rebaselined int64 `json:"rebaselined,omitempty"`
-	// Doubt is set if sources had been written after the pods started, when they were first put on record.
-	Doubt *Doubt `json:"doubt,omitempty"`
+	Rebaselined   int64          `json:"rebaselined,omitempty"`
+	PossiblyStale *PossiblyStale `json:"doubt,omitempty"`
 	// Forced and Skipped are the last upkeep.dev/now and upkeep.dev/skip that took effect, in Unix milliseconds. Each does once.
 	Forced  int64 `json:"forced,omitempty"`
 	Skipped int64 `json:"skipped,omitempty"`
-	// Immutable are, under InPlace, the mounted sources that have been immutable since the last restart. The kubelet has
-	// stopped watching them, even if they were created again.
-	Immutable []string `json:"immutable,omitempty"`
+	// Immutable are the sources that have been so since the last restart, and that the kubelets have therefore stopped watching.
+	// Cached has, for those that were created again, the nodes whose kubelet may still serve the old value.
+	Immutable []string            `json:"immutable,omitempty"`
+	Cached    map[string][]string `json:"cached,omitempty"`
 	// Log has the latest restarts, newest first, under a policy that keeps history.
 	Log []Restart `json:"log,omitempty"`
-
-	// spelledOut are the inputs to keep out of a summary, since their digests could not be made again from the sources.
-	spelledOut []string
 }
 
 // Restart is one entry of Record.Log.
@@ -63,69 +55,176 @@ type Restart struct {
 	Cause string `json:"cause"`
 }
 
-// Rollout is the latest restart.
+// Rollout is the latest restart or reload.
 type Rollout struct {
-	rollout.Progress
-	// Inputs are what the restart delivers. Suspects are those of them that an earlier rollout failed on.
-	Inputs   []string `json:"inputs"`
-	Suspects []string `json:"suspects,omitempty"`
+	rollout.Rollout
+	// Changes are what it delivers, with all that the workload has yet to run well on from the rollouts before it.
+	Changes []Change `json:"changes"`
 	// Replaces are the pod templates whose pods it is to replace. A return to one of them undoes it.
 	Replaces []string `json:"replaces,omitempty"`
-	// Retries counts how often it has been undone and begun again. Abandoned means that it will not be again.
-	Retries   int  `json:"retries,omitempty"`
-	Abandoned bool `json:"abandoned,omitempty"`
+	// Retries counts how often it has been undone and begun again.
+	Retries int `json:"retries,omitempty"`
 	// Overwritten means that the whole workload was replaced, the record included, which no rollback by a person does.
 	Overwritten bool `json:"overwritten,omitempty"`
-	// Values has, under a policy that rolls back, the ID of all that each source held. Frame is the rest of the pod template.
-	Values map[string]string `json:"values,omitempty"`
-	Frame  string            `json:"frame,omitempty"`
 }
 
-// parseRecord returns nil for a record that cannot be compared with digests made with this key.
-func parseRecord(text string, key DigestKey) *Record {
-	var record Record
-	if json.Unmarshal([]byte(text), &record) != nil || record.Key != key.ID() ||
-		record.Version != recordVersion && record.Version != summarizedVersion {
+// Change is one input that a rollout delivers.
+type Change struct {
+	Input string `json:"input"`
+	// Values are those of the keys that have changed. If there are none, any may have.
+	Values []string `json:"values,omitempty"`
+	// Before is the digest of the input on which the workload last ran well, LastHealthy, or "" if that is not known.
+	Before string `json:"before,omitempty"`
+}
+
+// LastHealthy stands in Change.Before for the last value of which the source's history says that it was healthy.
+const LastHealthy = "healthy"
+
+// base returns nil for nil.
+func (r *Rollout) base() *rollout.Rollout {
+	if r == nil {
 		return nil
 	}
-	return &record
+	return &r.Rollout
+}
+
+func (r *Rollout) inputs() (ids []string) {
+	for _, c := range cmp.Or(r, &Rollout{}).Changes {
+		ids = append(ids, c.Input)
+	}
+	return ids
+}
+
+// decodeRecord is the one place where a stored record becomes a Record. On an error, it has what did decode.
+func decodeRecord(text string, w *workload.Workload) (*Record, error) {
+	record := &Record{}
+	err := json.Unmarshal([]byte(text), record)
+	if record.Rollout != nil && record.Rollout.Phase == rollout.Idle {
+		migrate(text, record.Rollout, w)
+	}
+	return record, err
+}
+
+// migrate completes a rollout that a release up to 0.2.0 stored.
+func migrate(text string, r *Rollout, w *workload.Workload) {
+	var released struct {
+		Rollout struct {
+			rollout.Released
+			Inputs []string
+			// Under a policy that rolled back, Values had the sources that could be, and Frame the template that they could be on.
+			Values map[string]string
+			Frame  string
+		}
+	}
+	_ = json.Unmarshal([]byte(text), &released)
+	old, templateHash := released.Rollout, templateHashOf(w)
+	if old.Frame != "" && !slices.Contains(w.ReleasedHashes, old.Frame) {
+		templateHash = old.Frame
+	}
+	old.Migrate(&r.Rollout, w, templateHash)
+	r.HealthyFor = rollout.OnTrust
+	for _, id := range old.Inputs {
+		c := Change{Input: id}
+		if old.Values[drift.ParseInput(id).String()] != "" && len(old.Values) < maxNamed { // A longer list may have been cut short.
+			c.Before = LastHealthy
+		}
+		r.Changes = append(r.Changes, c)
+	}
 }
 
 // recordOn reads the parts of a workload's record that need no key. It returns nil if there is no record.
 func recordOn(w *workload.Workload) (record *Record) {
 	if text := w.Annotations[v1alpha1.ReloadRecordAnnotation]; text != "" {
-		record = &Record{}
-		_ = json.Unmarshal([]byte(text), record) // What does decode will do.
+		record, _ = decodeRecord(text, w)
 	}
 	return record
 }
 
+// String is the annotation's value. One that would be too large gives up what it can best do without.
+func (r *Record) String() string {
+	short := *r
+	for _, shorten := range []func(){short.summarize, short.mergeChanges, short.cutChanges} {
+		if text, _ := json.Marshal(&short); len(text) <= rollout.MaxRecordBytes { //nolint:errchkjson // Strings and numbers always encode.
+			return string(text)
+		}
+		shorten()
+	}
+	text, _ := json.Marshal(&short) //nolint:errchkjson // Likewise.
+	return string(text)
+}
+
+func (r *Record) summarize() {
+	r.Version, r.Baseline = summarizedVersion, r.Summarized()
+	if len(r.Immutable) > maxNamed {
+		r.Immutable = []string{anyName}
+	}
+}
+
+// mergeChanges has one change stand for all keys of each source.
+func (r *Record) mergeChanges() {
+	if r.Rollout == nil {
+		return
+	}
+	merged := *r.Rollout
+	merged.Changes = nil
+	for _, source := range drift.SourcesOf(r.Rollout.inputs()) {
+		c := Change{Input: drift.WholeInput(source), Before: LastHealthy}
+		if slices.ContainsFunc(r.Rollout.Changes, func(its Change) bool { return its.Before == "" && strings.HasPrefix(its.Input, source+"/") }) {
+			c.Before = ""
+		}
+		merged.Changes = append(merged.Changes, c)
+	}
+	r.Rollout = &merged
+}
+
+// cutChanges keeps a few for messages. The bad one may be among the others, so none of them is rolled back.
+func (r *Record) cutChanges() {
+	if r.Rollout == nil {
+		return
+	}
+	r.Rollout.Changes = r.Rollout.Changes[:min(len(r.Rollout.Changes), maxNamed)]
+	for i := range r.Rollout.Changes {
+		r.Rollout.Changes[i].Before = ""
+	}
+}
+
 // RestartOn returns the latest restart that a workload has on record, or nil.
-func RestartOn(w *workload.Workload) *rollout.Progress {
-	return cmp.Or(recordOn(w), &Record{}).Rollout.progress()
+func RestartOn(w *workload.Workload) *rollout.Rollout {
+	return cmp.Or(recordOn(w), &Record{}).Rollout.base()
 }
 
 // RestartsOn returns a workload's log of restarts, or else the latest that it has on record.
 func RestartsOn(w *workload.Workload) []Restart {
 	record := cmp.Or(recordOn(w), &Record{})
 	if r := record.Rollout; len(record.Log) == 0 && r != nil {
-		return []Restart{{At: r.Started, Cause: changeOf(r.Inputs)}}
+		return []Restart{{At: r.Started, Cause: changeOf(r.inputs())}}
 	}
 	return record.Log
 }
 
-// String is the annotation's value.
-func (r *Record) String() string {
-	text, _ := json.Marshal(r) //nolint:errchkjson // Strings and numbers always encode.
-	if len(text) > rollout.MaxRecordBytes {
-		text, _ = json.Marshal(r.summarized()) //nolint:errchkjson // Likewise.
+// SourcesOn returns the sources that a workload names, or has on record.
+func SourcesOn(w *workload.Workload) (sources []refs.Object) {
+	for id := range cmp.Or(recordOn(w), &Record{}).Digests {
+		sources = append(sources, drift.ParseInput(id).Object)
 	}
-	return string(text)
+	for _, use := range w.Uses {
+		sources = append(sources, use.Object)
+	}
+	return sources
 }
 
-func (r *Rollout) progress() *rollout.Progress {
-	if r == nil {
+// RulesOnRecord is for a reader who may not see the ClusterReloadPolicy that a workload's record names. It returns
+// rules under which the sources on record count, or nil if the record names no such policy.
+func RulesOnRecord(w *workload.Workload) *Rules {
+	record := recordOn(w)
+	if record == nil || !strings.HasPrefix(record.Policy, "ClusterReloadPolicy/") {
 		return nil
 	}
-	return &r.Progress
+	sources := drift.SourcesOf(slices.Collect(maps.Keys(record.Digests)))
+	return &Rules{Policy: record.Policy, Rules: drift.Rules{Sources: drift.Sources{
+		Discovers: func(object refs.Object, _ *config.Source) bool {
+			return record.Summary != "" || slices.Contains(sources, object.String())
+		},
+		Excludes: func(refs.Object, *config.Source) bool { return false },
+	}}}
 }

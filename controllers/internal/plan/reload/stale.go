@@ -3,7 +3,6 @@ package reload
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"time"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -11,24 +10,30 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/drift"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
 
 // This file says what is known of pods that need no restart, so that UpToDate claims no more than that.
 
-// Doubt is about the sources that were written after some pods had started, and before Upkeep knew of either.
-type Doubt struct {
+// PossiblyStale is about the sources that were written after some pods had started, and before Upkeep knew of either.
+type PossiblyStale struct {
 	Sources []string `json:"sources"`
-	// Written is the time of the last such write, in Unix seconds. The doubt ends with the last pod that is no younger.
+	// Written is the time of the last such write, in Unix seconds. It ends with the last pod that is no younger.
 	Written int64 `json:"written"`
 	// Skipped means that someone dropped the restart for them, and Written is when.
 	Skipped bool `json:"skipped,omitempty"`
 }
 
+// mayBeStale reports whether a pod that the record is in doubt about still runs.
+func (e *evaluation) mayBeStale() bool {
+	return e.record.PossiblyStale != nil && e.record.PossiblyStale.remains(e.WatchedPods().Items)
+}
+
 // settled is the outcome for a workload that has no restart due or under way.
 func (e *evaluation) settled() outcome.Outcome {
-	if doubt := e.record.Doubt; doubt != nil && doubt.remains(e.WatchedPods().Items) {
-		return doubt.Outcome()
+	if e.mayBeStale() {
+		return e.record.PossiblyStale.Outcome()
 	}
 	result := rollout.Settled(e.Workload, v1alpha1.ReasonUpToDate, "the current config")
 	if !e.OnlyRestartRequired || result.State != outcome.Done {
@@ -38,7 +43,7 @@ func (e *evaluation) settled() outcome.Outcome {
 	pods := e.WatchedPods().Items
 	for _, use := range e.Workload.Uses {
 		src := e.Catalog.Source(e.Workload.Namespace, use.Object)
-		if src != nil && e.ReachOf(use, src) == LeftToKubelet && StartedBefore(pods, src, use.Key) > 0 {
+		if src != nil && e.ReachOf(use, src) == drift.LeftToKubelet && drift.StartedBefore(pods, src, use.Key) > 0 {
 			refreshed = append(refreshed, use.String())
 		}
 	}
@@ -50,75 +55,55 @@ func (e *evaluation) settled() outcome.Outcome {
 	return result
 }
 
-// noteDoubt records it if an input that is taken on trust was written after a pod had started.
-func (e *evaluation) noteDoubt() {
-	// After an edit of the pod spec, a new input is one that the running pods never asked for.
-	if len(e.trusted) == 0 || e.assumption == podsAreAsRecorded && e.base.Uses != e.record.Uses {
+// noteTrusted records it if an input that is taken on trust was written after a pod had started.
+func (e *evaluation) noteTrusted(inputs []drift.Input) {
+	if len(inputs) == 0 {
 		return
 	}
-	if doubt := doubtAbout(e.trusted, e.WatchedPods().Items, e.record.Doubt); doubt != e.record.Doubt {
+	if stale := e.record.PossiblyStale.with(inputs, e.WatchedPods().Items); stale != e.record.PossiblyStale {
 		// An upkeep.dev/now that is there already was about something else.
-		e.record.Doubt, e.record.Forced = doubt, max(e.record.Forced, e.Forced.UnixMilli())
+		e.record.PossiblyStale, e.record.Forced = stale, max(e.record.Forced, e.Forced.UnixMilli())
 	}
 }
 
-func doubtAbout(inputs []input, pods []workload.Pod, doubt *Doubt) *Doubt {
+// with adds those of some inputs that were written after a pod had started. It takes nil, and may return that.
+func (s *PossiblyStale) with(inputs []drift.Input, pods []workload.Pod) *PossiblyStale {
 	for _, in := range inputs {
-		key := in.part
-		if in.whole() {
-			key = ""
-		}
-		if in.source == nil || in.Kind == refs.SecretProviderClass || StartedBefore(pods, in.source, key) == 0 {
+		if in.Source == nil || in.Kind == refs.SecretProviderClass || drift.StartedBefore(pods, in.Source, in.Key()) == 0 {
 			continue
 		}
-		earlier := cmp.Or(doubt, &Doubt{})
+		earlier := cmp.Or(s, &PossiblyStale{})
 		sources := union(earlier.Sources, []string{in.String()})
-		doubt = &Doubt{Sources: sources[:min(len(sources), maxNamed)], Written: max(earlier.Written, in.source.WrittenAt(key).Unix())}
+		s = &PossiblyStale{Sources: sources[:min(len(sources), maxNamed)], Written: max(earlier.Written, in.Source.WrittenAt(in.Key()).Unix())}
 	}
-	return doubt
+	return s
 }
 
-func (d *Doubt) remains(pods []workload.Pod) bool {
-	return slices.ContainsFunc(pods, func(pod workload.Pod) bool { return running(pod) && pod.FirstStart.Unix() <= d.Written })
+func (s *PossiblyStale) remains(pods []workload.Pod) bool {
+	return slices.ContainsFunc(pods, func(pod workload.Pod) bool { return pod.Running() && pod.FirstStart.Unix() <= s.Written })
 }
 
 // Outcome is PossiblyStale, or Skipped.
-func (d *Doubt) Outcome() outcome.Outcome {
-	if d.Skipped {
+func (s *PossiblyStale) Outcome() outcome.Outcome {
+	if s.Skipped {
 		return outcome.Noted.Becausef(v1alpha1.ReasonSkipped,
 			"its restart for the change of %s was skipped, so some pods have old values; kubectl upkeep now restarts them",
-			outcome.Enumerate(d.Sources))
+			outcome.Enumerate(s.Sources))
 	}
 	return outcome.Noted.Becausef(v1alpha1.ReasonPossiblyStale,
 		"%s was written at %s, after some of its pods had started and before Upkeep followed it, "+
 			"so they may have old values; to be sure, run kubectl upkeep now, or kubectl rollout restart",
-		outcome.Enumerate(d.Sources), time.Unix(d.Written, 0).UTC().Format(time.RFC3339))
+		outcome.Enumerate(s.Sources), time.Unix(s.Written, 0).UTC().Format(time.RFC3339))
 }
 
-// DoubtAbout returns the doubt that a workload has on record, or would get at its adoption, or nil. It needs no digest key.
-func (r *Rules) DoubtAbout(w *workload.Workload, pods []workload.Pod, catalog config.Catalog) *Doubt {
+// PossiblyStale returns what a workload has on record, or would get at its adoption, or nil. It needs no digest key.
+func (r *Rules) PossiblyStale(w *workload.Workload, pods []workload.Pod, catalog config.Catalog) (stale *PossiblyStale) {
 	record := recordOn(w)
 	if record == nil {
-		return doubtAbout((&Planner{Rules: r, Catalog: catalog}).inputs(w, &Record{}), pods, nil)
+		return stale.with((&drift.Detector{Rules: &r.Rules, Catalog: catalog}).Inputs(w, &drift.Baseline{}), pods)
 	}
-	if record.Doubt != nil && record.Doubt.remains(pods) {
-		return record.Doubt
+	if record.PossiblyStale != nil && record.PossiblyStale.remains(pods) {
+		return record.PossiblyStale
 	}
 	return nil
-}
-
-func running(pod workload.Pod) bool { return !pod.Terminating && !pod.FirstStart.IsZero() }
-
-// StartedBefore counts the pods that started before a key of a source, or with "" any, was last written.
-func StartedBefore(pods []workload.Pod, src *config.Source, key string) (count int) {
-	written := src.WrittenAt(key)
-	for _, pod := range pods {
-		// The server's clock counts seconds. Resource versions break a tie, if that write was the source's last.
-		version, _ := strconv.ParseUint(pod.ResourceVersion, 10, 64)
-		lostTie := pod.FirstStart.Equal(written) && written.Equal(src.Modified) && version < src.Version
-		if running(pod) && (pod.FirstStart.Before(written) || lostTie) {
-			count++
-		}
-	}
-	return count
 }

@@ -16,6 +16,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/drift"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
@@ -55,7 +56,7 @@ func newWorld(g *WithT, spec v1alpha1.ReloadPolicySpec) *world {
 	w := &world{WithT: g, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), data: map[string]map[string]string{}, sources: map[string]*config.Source{}}
 	rules, err := reload.Compile("ReloadPolicy", &metav1.ObjectMeta{Name: "app"}, &spec)
 	g.Expect(err).NotTo(HaveOccurred())
-	w.planner = &reload.Planner{Rules: rules, Key: reload.DigestKey("0123456789abcdef0123456789abcdef"), Catalog: w}
+	w.planner = &reload.Planner{Rules: rules, Key: drift.DigestKey("0123456789abcdef0123456789abcdef"), Catalog: w}
 	return w
 }
 
@@ -123,7 +124,7 @@ func (w *world) roll(d *deployment) {
 	var current *pod
 	var serving []pod
 	for i, p := range d.pods {
-		if p.template == d.snapshot.Template {
+		if p.template == d.snapshot.TemplateID {
 			current = &d.pods[i]
 		} else if p.ready {
 			serving = append(serving, p)
@@ -131,7 +132,7 @@ func (w *world) roll(d *deployment) {
 	}
 	switch {
 	case current == nil:
-		current = &pod{template: d.snapshot.Template, created: w.now.Truncate(time.Second), sees: w.wouldSee(d)}
+		current = &pod{template: d.snapshot.TemplateID, created: w.now.Truncate(time.Second), sees: w.wouldSee(d)}
 	case current.sees["a"] != broken && current.sees["b"] != broken:
 		current.ready, serving = true, nil
 	}
@@ -155,7 +156,7 @@ func (w *world) plan(d *deployment) rollout.Step {
 	pods := func() *workload.Pods {
 		pods := &workload.Pods{}
 		for _, p := range d.pods {
-			outdated := d.snapshot.Observed && p.template != d.snapshot.Template
+			outdated := d.snapshot.Observed && p.template != d.snapshot.TemplateID
 			pods.Items = append(pods.Items, workload.Pod{
 				Name: "web-1", ResourceVersion: d.object.ResourceVersion, Created: p.created, FirstStart: p.created, Ready: p.ready, Available: p.ready, Outdated: outdated,
 			})

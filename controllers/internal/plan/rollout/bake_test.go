@@ -32,7 +32,7 @@ func TestWhatSpoilsABake(t *testing.T) {
 	f.now = f.now.Add(59 * time.Second)
 	f.crash(1, true)
 	f.Expect(f.after(0, 1, 1, 1).Message).To(ContainSubstring("in its bake, container main of pod web-1 exited with code 3"))
-	f.Expect(f.progress.Failed()).To(BeTrue())
+	f.Expect(f.progress.HasFailed()).To(BeTrue())
 
 	f = baking(t)
 	f.pods[0].Ready, f.pods[0].Available = false, false

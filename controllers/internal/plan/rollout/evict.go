@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -12,36 +13,44 @@ import (
 // recheckAvailability is how often pods are checked for having been ready for minReadySeconds, which sends no event.
 const recheckAvailability = 2 * time.Second
 
-// evictions replaces the pods one at a time, each when as many serve as did before.
-func (f *follower) evictions() {
-	// Which pods are stale is recorded before any is touched.
-	recorded := f.Rollout.Stale != nil
+// byEviction drives a rollout whose pods are taken out one at a time, each when as many serve as did before.
+type byEviction struct{}
+
+func (byEviction) obstacle(*Delivery) outcome.Outcome        { return outcome.Outcome{} }
+func (byEviction) start(*Delivery, *Rollout, *workload.Edit) {}
+func (byEviction) afterwards(*observer) progress             { return progress{} }
+
+func (byEviction) progress(o *observer) progress {
+	// Which pods are stale is read once the change has been written, and recorded before any is touched.
+	recorded := o.r.Stale != nil
 	if !recorded {
-		f.Rollout.Stale = CohortOf(f.Pods().Items)
+		o.r.Stale = cohortOf(o.Pods().Items)
 	}
-	w, c := f.Workload, f.countPods()
-	switch done := len(c.stale) == 0 && c.enough && (!c.leaving || f.Rollout.Manual); {
-	case done && c.spared > 0:
-		f.partitioned(c.spared)
-	case done:
-		f.bake()
-	case len(c.stale) > 0 && w.Mode == workload.OnDelete && (f.Rollout.Manual || !f.limits.EvictOnDelete) && !w.Paused:
-		f.park(outcome.Stalled.Becausef(v1alpha1.ReasonOnDelete,
+	w, c, byHand := o.Workload, o.countPods(), o.r.Method == OnDelete
+	if len(c.stale) == 0 && c.enough && (!c.leaving || byHand) {
+		if c.spared > 0 {
+			return o.partitioned(c.spared)
+		}
+		return progress{delivered: true}
+	}
+	p := progress{reason: v1alpha1.ReasonEvicting, counts: &c.counts}
+	p.summary = fmt.Sprintf("%d of %d pods still to replace", len(c.stale), w.Desired)
+	switch {
+	case len(c.stale) == 0:
+	case w.Mode == workload.OnDelete && (byHand || !o.Limits.EvictOnDelete):
+		p.again, p.hold = o.Limits.EvictOnDelete, outcome.Stalled.Becausef(v1alpha1.ReasonOnDelete,
 			"its update strategy is OnDelete, and %d pods, such as %s, do not have %s; delete them, or set rollout.onDelete: Evict",
-			len(c.stale), c.stale[0].Name, f.what))
-		f.Again = f.limits.EvictOnDelete
-	case len(c.stale) > 0 && f.frozen() && f.Rollout.Failure == "":
-		f.park(f.Freeze.Hold("go on evicting pods for " + f.what))
-		f.Recheck(f.Freeze.Until)
+			len(c.stale), c.stale[0].Name, o.What)
 	default:
-		if recorded && !w.Paused {
-			f.Remove = f.nextRemoval(c)
-		}
-		f.underWay(v1alpha1.ReasonEvicting, &c.counts, fmt.Sprintf("%d of %d pods still to replace", len(c.stale), w.Desired))
-		if w.MinReady > 0 {
-			f.Recheck(f.Now.Add(recheckAvailability))
-		}
+		p.hold = o.holdByPod("go on evicting pods")
 	}
+	if recorded && p.hold.Reason == "" {
+		p.remove = o.nextRemoval(c)
+	}
+	if w.MinReady > 0 {
+		o.Recheck(o.Now.Add(recheckAvailability))
+	}
+	return p
 }
 
 // podCount sorts the pods of a rollout by eviction.
@@ -55,46 +64,47 @@ type podCount struct {
 	leaving, enough bool
 }
 
-func (f *follower) countPods() podCount {
-	pods := f.Pods().Items
-	w, c := *f.Workload, podCount{}
+func (o *observer) countPods() podCount {
+	pods := o.Pods().Items
+	w, c := *o.Workload, podCount{}
 	w.Available = 0 // Its status trails the evictions.
 	for _, pod := range pods {
 		if pod.Terminating {
 			c.leaving = true
 			continue
 		}
-		if c.present++; pod.Available {
+		c.present++
+		if pod.Available {
 			w.Available++
 		}
 		switch {
-		case f.Rollout.Stale.has(pod) && f.Rollout.Spared.has(pod):
-		case f.Rollout.Stale.has(pod) && pod.Spared:
+		case o.r.Stale.has(pod) && o.r.Spared.has(pod):
+		case o.r.Stale.has(pod) && pod.Spared:
 			c.spared++
-		case f.Rollout.Stale.has(pod):
+		case o.r.Stale.has(pod):
 			c.stale, c.old = append(c.stale, pod), c.old+1
-		case !pod.Unschedulable && (!pod.Available || pod.CrashLooping(f.Now)):
+		case !pod.Unschedulable && (!pod.Available || pod.CrashLooping(o.Now)):
 			c.updated, c.starting = c.updated+1, c.starting+1
 		default:
 			c.updated++
 		}
 	}
 	c.desired = w.Desired
-	c.serving, c.enough = f.serving(&w, pods)
+	c.serving, c.enough = o.serving(&w, pods)
 	return c
 }
 
 // nextRemoval prefers a pod that is not serving anyway, which may be what the others wait for.
-func (f *follower) nextRemoval(c podCount) *Removal {
+func (o *observer) nextRemoval(c podCount) *Removal {
 	if len(c.stale) == 0 || c.leaving {
 		return nil
 	}
-	w, p := f.Workload, f.Rollout
+	w, r := o.Workload, o.r
 	// As many pods may be missing or starting as were down before. So may those that a scale-up finds no room for.
 	missing := w.Desired - c.present
-	replacementsAreUp := c.starting <= p.Down && (c.starting+missing <= p.Down || w.ReplicaFailure != "")
+	replacementsAreUp := c.starting <= r.Down && (c.starting+missing <= r.Down || w.ReplicaFailure != "")
 	for _, pod := range c.stale {
-		if stuck := p.stuck(w, pod); stuck || !pod.Ready && replacementsAreUp {
+		if stuck := o.stuck(pod); stuck || !pod.Ready && replacementsAreUp {
 			return &Removal{Pod: pod, Delete: stuck}
 		}
 	}
@@ -102,4 +112,31 @@ func (f *follower) nextRemoval(c podCount) *Removal {
 		return nil
 	}
 	return &Removal{Pod: c.stale[0]}
+}
+
+// Removal is a pod to evict, or to delete where a disruption budget must not stand in the way.
+type Removal struct {
+	Pod    workload.Pod
+	Delete bool
+}
+
+// Event tells of the removal.
+func (r *Removal) Event() Event {
+	if r.Delete {
+		note := "deleted pod " + r.Pod.Name + ", which was stuck unready on a change that has been replaced"
+		return Event{Reason: v1alpha1.ReasonStuckPodDeleted, Note: note}
+	}
+	return Event{Reason: v1alpha1.ReasonPodEvicted, Note: "evicted pod " + r.Pod.Name}
+}
+
+// BudgetsError means that a pod can never be evicted, since it is under several disruption budgets.
+type BudgetsError struct {
+	Pod string
+	// Budgets is empty if they cannot be listed.
+	Budgets []string
+}
+
+func (e *BudgetsError) Error() string {
+	return fmt.Sprintf("pod %s is under more than one disruption budget, so Kubernetes refuses to evict it; have only one of %s select it",
+		e.Pod, cmp.Or(outcome.Enumerate(e.Budgets), "them"))
 }

@@ -18,26 +18,27 @@ type followed struct {
 	pods     []workload.Pod
 	now      time.Time
 	limits   rollout.Limits
-	progress *rollout.Progress
+	progress *rollout.Rollout
 	timer    rollout.Timer
 }
 
 func begin(t *testing.T, desired, available int32) *followed {
 	f := &followed{WithT: NewWithT(t), now: time.Unix(1e9, 0), limits: rollout.LimitsOf(v1alpha1.Pacing{}, "")}
 	f.Status = workload.Status{Observed: true, Desired: desired, Total: desired, Updated: desired, Available: available}
-	f.progress = rollout.Begin(f.view(), nil, f.limits, false, 0)
+	f.progress = f.delivery().Begin(rollout.Template, 0)
 	return f
 }
 
-func (f *followed) view() rollout.View {
+func (f *followed) delivery() *rollout.Delivery {
 	pods := func() *workload.Pods { return &workload.Pods{Items: f.pods} }
-	return rollout.View{Workload: &f.Workload, Pods: pods, WatchedPods: pods, Now: f.now}
+	view := rollout.View{Workload: &f.Workload, Pods: pods, WatchedPods: pods, Now: f.now}
+	return &rollout.Delivery{View: view, Limits: f.limits, Rollout: f.progress, What: "it", TemplateHash: f.TemplateHash}
 }
 
 // after gives the workload new counts. The reason of its result is empty once the rollout is complete.
 func (f *followed) after(wait time.Duration, total, updated, available int32) rollout.Result {
 	f.now, f.Total, f.Updated, f.Available = f.now.Add(wait), total, updated, available
-	result := rollout.Follow(f.progress, "it", f.view(), f.limits, &f.timer)
+	result := f.delivery().Follow(&f.timer)
 	f.progress = result.Rollout
 	return result
 }
@@ -60,7 +61,7 @@ func TestTimeoutRunsFromTheLastRealProgress(t *testing.T) {
 	f.Expect(failed.Reason).To(Equal("RolloutFailed"))
 	f.Expect(failed.HoldsSlot).To(BeFalse())
 	f.Expect(f.after(time.Hour, 3, 3, 3).Reason).To(BeEmpty(), "it may still recover")
-	f.Expect(f.progress.Failed()).To(BeFalse())
+	f.Expect(f.progress.HasFailed()).To(BeFalse())
 }
 
 func TestAsManyPodsAsBeforeAreEnough(t *testing.T) {
@@ -149,7 +150,7 @@ func TestALateFailure(t *testing.T) {
 func TestWhatIsNoLateFailure(t *testing.T) {
 	for name, edit := range map[string]func(*followed){
 		"after five minutes":        func(f *followed) { f.now = f.now.Add(5 * time.Minute) },
-		"of the owner's next image": func(f *followed) { f.Template = "next" },
+		"of the owner's next image": func(f *followed) { f.TemplateID = "next" },
 		"of the pod that was down before": func(f *followed) {
 			f.pods, f.Available = append(f.pods, workload.Pod{Available: true}), 1
 		},
@@ -181,7 +182,8 @@ func TestEvictionsGoOnBesideAPodThatIsDown(t *testing.T) {
 	f.pods = []workload.Pod{
 		{UID: "a", Created: old, Ready: true, Available: true}, {UID: "b", Created: old, Ready: true, Available: true}, {UID: "down", Created: old},
 	}
-	f.progress = rollout.Begin(f.view(), nil, f.limits, true, 0)
+	f.progress = nil
+	f.progress = f.delivery().Begin(rollout.Evict, 0)
 	f.Expect(f.after(0, 3, 3, 2).Remove).To(BeNil(), "the pods are recorded first")
 	f.Expect(f.after(0, 3, 3, 2).Remove).To(HaveField("Pod.UID", BeEquivalentTo("down")))
 	f.pods[2] = workload.Pod{Created: fresh}

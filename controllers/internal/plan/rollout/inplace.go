@@ -1,7 +1,9 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -10,10 +12,11 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
 
-// This file follows a reload in place, as a whole. survey.go decides what each of its pods needs next.
+// inPlace drives a reload in place, as a whole. survey.go decides what each of its pods needs next.
+type inPlace struct{}
 
-// InPlace is how running pods get new files.
-type InPlace struct {
+// Reloading is how running pods get new files.
+type Reloading struct {
 	// Hook is nil if the files are only refreshed.
 	Hook *hook.Hook
 	// Delay is how long the files are given to arrive.
@@ -26,13 +29,84 @@ type Reload struct {
 	ID int64 `json:"id"`
 	// Hooked means that it completed with a hook. A hook that the policy gets later is for later changes.
 	Hooked bool `json:"hooked,omitempty"`
-	// Unreached means that it has failed on a hook that gave no answer, which says nothing about the change.
-	Unreached bool `json:"unreached,omitempty"`
+}
+
+func (inPlace) obstacle(d *Delivery) outcome.Outcome {
+	return cmp.Or(d.Forbidden, d.Limits.Reloading.Hook.Misfit(d.lacking(d.WatchedPods())))
+}
+
+func (inPlace) start(d *Delivery, r *Rollout, _ *workload.Edit) {
+	r.Reload, r.Stale = &Reload{ID: d.Now.UnixMilli()}, cohortOf(d.lacking(d.Pods()))
+	if d.Rollout != nil && d.Rollout.Reload != nil {
+		r.Reload.ID = max(r.Reload.ID, d.Rollout.Reload.ID+1)
+	}
+}
+
+func (d *Delivery) lacking(pods *workload.Pods) []workload.Pod {
+	return slices.DeleteFunc(slices.Clone(pods.Items), func(pod workload.Pod) bool { return pod.Terminating || !d.Lacks(pod) })
+}
+
+// progress follows a reload until each pod that runs has had its first call.
+func (inPlace) progress(o *observer) progress {
+	if o.Limits.Method != InPlace || o.r.Reload == nil {
+		return progress{again: true, hold: outcome.Reconciling.Because(v1alpha1.ReasonRolling, "its policy no longer reloads in place")}
+	}
+	o.hooked = o.Limits.Reloading.Hook != nil
+	s := o.survey(o.Limits.Reloading, o.Pods().Items)
+	p := s.next()
+	if s.harm.Cause == "" && s.through() {
+		return progress{delivered: true, visits: p.visits}
+	}
+	first := s.firstDone(false)
+	p.waiting = !first.IsZero() && !s.passed(first.Add(s.watch))
+	p.reason, p.counts = v1alpha1.ReasonReloading, &counts{desired: o.Workload.Desired, serving: s.available}
+	failing := ""
+	for _, pod := range s.pods {
+		if pod.reloaded() {
+			p.counts.updated++
+			continue
+		}
+		p.counts.old++
+		if pod.progress.Failures > 0 && s.Hook != nil {
+			failing = "; " + s.describeFailedCalls(pod)
+		} else if slices.Contains(o.NotRotated, pod.Name) {
+			failing = cmp.Or(failing, "; the CSI driver has yet to rotate the mount of pod "+pod.Name)
+		}
+	}
+	p.summary = fmt.Sprintf("%d of %d pods reloaded in place%s", p.counts.updated, len(s.pods), failing)
+	return p
+}
+
+// afterwards makes the calls that Ready does not wait for: the second of each pod, and the first of a pod that was down.
+func (inPlace) afterwards(o *observer) progress {
+	if o.Limits.Method != InPlace || o.r.Reload == nil {
+		return progress{}
+	}
+	how := o.Limits.Reloading
+	if !o.r.Reload.Hooked {
+		how.Hook = nil
+	}
+	if s := o.survey(how, o.WatchedPods().Items); s.harm.Cause == "" && len(s.visits()) == 0 {
+		return progress{}
+	}
+	return o.survey(how, o.Pods().Items).next()
+}
+
+// next returns the visits that are due, or what holds them.
+func (s *survey) next() progress {
+	p := progress{harm: s.harm, hold: cmp.Or(s.Forbidden, s.holdByPod("go on reloading pods"))}
+	for _, pod := range s.pods {
+		p.hold = cmp.Or(p.hold, s.Hook.Misfit([]workload.Pod{*pod.Pod}))
+	}
+	if p.hold.Reason == "" {
+		p.visits = s.visits()
+	}
+	return p
 }
 
 // progressOf returns how far the rollout is with a pod. That is the zero value unless it is a reload, and has reached the pod.
-func (p *Progress) progressOf(pod *workload.Pod) workload.ReloadProgress {
-	if p.Reload == nil || pod.Reload == nil || pod.Reload.ID != p.Reload.ID {
+func (r *Rollout) progressOf(pod *workload.Pod) workload.ReloadProgress {
+	if r.Reload == nil || pod.Reload == nil || pod.Reload.ID != r.Reload.ID {
 		return workload.ReloadProgress{}
 	}
 	progress := *pod.Reload
@@ -40,94 +114,4 @@ func (p *Progress) progressOf(pod *workload.Pod) workload.ReloadProgress {
 		progress.Serving = false // The earlier change has taken it down, and this one may be the fix.
 	}
 	return progress
-}
-
-// inPlace follows a reload until each pod that runs has had its first call.
-func (f *follower) inPlace() {
-	p := f.Rollout
-	if f.limits.InPlace == nil {
-		f.park(outcome.Reconciling.Because(v1alpha1.ReasonRolling, "its policy no longer reloads in place"))
-		f.Again = true
-		return
-	}
-	s := f.survey(*f.limits.InPlace, f.Pods().Items)
-	held := f.holdOn(s)
-	if held.Reason == "" {
-		f.Visits = s.visits()
-	}
-	switch {
-	case s.harmed != nil:
-		s.recordFailure()
-		f.failed()
-	case s.through():
-		f.bake()
-	case held.Reason != "" && p.Failure == "":
-		f.park(held)
-	default:
-		c, count := s.count()
-		f.underWay(v1alpha1.ReasonReloading, &c, count)
-	}
-}
-
-// afterReload makes the calls that Ready does not wait for: the second of each pod, and the first of a pod that was down.
-func (f *follower) afterReload() {
-	if f.limits.InPlace == nil {
-		return
-	}
-	how := *f.limits.InPlace
-	if !f.Rollout.Reload.Hooked {
-		how.Hook = nil
-	}
-	if s := f.survey(how, f.WatchedPods().Items); s.harmed == nil && len(s.visits()) == 0 {
-		return
-	}
-	s := f.survey(how, f.Pods().Items)
-	if s.harmed != nil {
-		s.recordFailure()
-		f.failLate()
-	} else if f.holdOn(s).Reason == "" {
-		f.Visits = s.visits()
-	}
-}
-
-// recordFailure is for a survey that has a harmed pod. The first failure stands, unless it was only that a hook gave no answer.
-func (s *survey) recordFailure() {
-	p := s.f.Rollout
-	reload := *p.Reload
-	if unreached := s.harmed.well && s.harmed.progress.Unreached; p.Failure == "" || reload.Unreached && !unreached {
-		p.Failure, reload.Unreached = s.harmTo(s.harmed), unreached
-	}
-	p.Reload, p.BakingSince = &reload, 0
-}
-
-// holdOn has a reason if no pod may be visited now.
-func (f *follower) holdOn(s *survey) outcome.Outcome {
-	switch {
-	case f.Hold.Reason != "":
-		return f.Hold
-	case f.Workload.Paused:
-		return Paused(f.what)
-	case f.frozen():
-		f.Recheck(f.Freeze.Until)
-		return f.Freeze.Hold("go on reloading pods for " + f.what)
-	}
-	for _, pod := range s.pods {
-		if lacks := s.Hook.Misfit([]workload.Pod{*pod.Pod}); lacks.Reason != "" {
-			return lacks
-		}
-	}
-	return outcome.Outcome{}
-}
-
-// count is the progress of a reload, for its timer and for a message.
-func (s *survey) count() (counts, string) {
-	c, failing := counts{desired: s.f.Workload.Desired, serving: s.serving}, ""
-	for _, pod := range s.pods {
-		if pod.reloaded() {
-			c.updated++
-		} else if c.old++; pod.progress.Failures > 0 {
-			failing = "; " + s.describeFailedCalls(pod)
-		}
-	}
-	return c, fmt.Sprintf("%d of %d pods reloaded in place%s", c.updated, len(s.pods), failing)
 }

@@ -3,125 +3,225 @@ package rollout
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 )
 
-// Candidate is a workload that takes part in pacing.
+// This file is the gates that a policy's workloads share: exclusive claims, halts, canaries and slots.
+
+// Candidate is a workload that takes part in pacing. Its Demand is nil unless it waits to start, or is debouncing.
 type Candidate struct {
 	Ref outcome.Ref
 	// Rank is the place of its target in the policy.
 	Rank int
-	// HoldsSlot and Group are as in Step.
-	HoldsSlot bool
-	Group     string
-	// Tries are the values that it is a canary for, as in Step.
-	Tries []string
-	// Demand is nil unless a rollout waits to start.
-	Demand *Demand
-	// Wait is set by Pace if that rollout may not start yet.
+	Standing
+	// Wait is set by Pace if its change may not start yet.
 	Wait *outcome.Outcome
+
+	// yields means that it has had a turn since another group began to wait.
+	yields bool
 }
 
-// Halts has, by the ID of each change that has failed, the workload that it failed on and when.
-type Halts map[string]Halt
+// Halts has the latest failure of each value that is halted in a namespace.
+type Halts map[ValueIn]*FailedChange
 
-// Halt is one failure.
-type Halt struct {
-	Workload outcome.Ref
-	Since    time.Time
+// ValueIn is one of Demand.Values, in one namespace.
+type ValueIn struct{ Namespace, Value string }
+
+// queue is what the candidates have of what they share.
+type queue struct {
+	limits Limits
+	halts  Halts
+	// claims has the first to ask for each, by the namespace and the claim.
+	claims map[ValueIn]outcome.Ref
+	// canaries are the workloads that try each value, passed counts those that have finished with it, and crashing are the
+	// values on which a pod crashes at this moment.
+	canaries map[string][]outcome.Ref
+	passed   map[string]int
+	crashing map[string]bool
+	// slots counts those that are taken, and starved means that a change has been refused one.
+	slots   int
+	starved bool
 }
 
-// Pace decides which starts may go now, and returns them in order. The others get a Wait. It keeps no state.
-// proved counts, for each value, the workloads that have finished with it.
-func Pace(candidates []*Candidate, halts Halts, proved map[string]int, limits Limits) []*Candidate {
-	var waiting []*Candidate
-	taken, inFlight := 0, map[string]int{}
+// Pace decides which changes may start now, and returns them in order. The others get a Wait. It keeps no state.
+// passed counts, for each value, the workloads that have finished with it as canaries.
+func Pace(candidates []*Candidate, halts Halts, passed map[string]int, limits Limits) []*Candidate {
+	q := &queue{limits: limits, halts: halts, passed: passed, canaries: map[string][]outcome.Ref{}, crashing: map[string]bool{}}
+	inFlight := map[string]int{}
 	for _, c := range candidates {
-		if c.Wait = nil; c.HoldsSlot {
-			taken++
+		if c.HoldsSlot {
+			q.slots++
 			inFlight[c.Group]++
 		}
-		if c.Demand != nil {
-			waiting = append(waiting, c)
+		tries := c.IsCanaryFor
+		if c.Demand != nil && len(tries) > 0 {
+			tries = c.Demand.Carried // For the rest, it stands in line.
+		}
+		q.try(c, tries)
+		for _, value := range tries {
+			q.crashing[value] = q.crashing[value] || c.Trouble == Crashed
 		}
 	}
-	if limits.OnFailure == v1alpha1.FailureContinue {
-		halts = nil
-	}
-	waiting = slices.DeleteFunc(AllotClaims(waiting), halts.hold)
-	if limits.Canary > 0 {
-		waiting = holdForCanaries(candidates, waiting, proved, limits.Canary)
-	}
+	line := q.through(Halt, AllotClaims(candidates), func(*Candidate) {})
 
-	// A free slot goes to the group that has the fewest in flight, counting those that go before in this round.
-	turn := make(map[*Candidate]int, len(waiting))
-	for _, c := range waiting {
-		if turn[c] = inFlight[c.Group]; c.needsSlot() {
-			inFlight[c.Group]++
-		}
-	}
-	slices.SortStableFunc(waiting, func(a, b *Candidate) int { return cmp.Or(urgency(b)-urgency(a), turn[a]-turn[b]) })
-
-	return slices.DeleteFunc(waiting, func(c *Candidate) bool {
-		if c.needsSlot() && limits.MaxConcurrent > 0 && taken >= limits.MaxConcurrent {
-			c.Wait = new(outcome.Reconciling.Because(v1alpha1.ReasonWaitingForSlot, "waiting for a free slot to "+c.Demand.Intent))
-		} else if c.needsSlot() {
-			taken++
-		}
-		return c.Wait != nil
+	// A workload that needs no slot cannot fail, so it is no canary. It waits for them, unless there is none to wait for.
+	// One whose pods are failing has the least to lose.
+	slices.SortStableFunc(line, func(a, b *Candidate) int {
+		return cmp.Or(first(a.Demand.NeedsSlot, b.Demand.NeedsSlot), first(a.Trouble != "", b.Trouble != ""))
 	})
+	line = q.through(Canary, line, func(c *Candidate) {
+		if c.Demand.NeedsSlot {
+			q.try(c, c.Demand.Values)
+		}
+	})
+	// One that is debouncing came this far only to keep its place as the canary.
+	line = slices.DeleteFunc(line, func(c *Candidate) bool { return c.Gate == Debounce })
+
+	sortByTurn(line, inFlight)
+	return q.through(Slot, line, func(c *Candidate) {
+		if c.needsSlot() {
+			q.slots++
+		}
+	})
+}
+
+// AllotClaims gives each ReadWriteOncePod claim to the first of the candidates that demand it, and the others a Wait. It
+// returns the rest of those that have a Demand, in the order in which they start.
+func AllotClaims(candidates []*Candidate) []*Candidate {
+	line := slices.DeleteFunc(slices.Clone(candidates), func(c *Candidate) bool { return c.Demand == nil })
+	slices.SortFunc(line, inOrder)
+	q := &queue{claims: map[ValueIn]outcome.Ref{}}
+	return q.through(Claim, line, func(c *Candidate) {
+		for _, claim := range c.Demand.ExclusiveClaims {
+			q.claims[claimIn(c, claim)] = c.Ref
+		}
+	})
+}
+
+// through takes a line through a gate, and returns those that passed. admit is told of each before the next is asked.
+func (q *queue) through(g Gate, line []*Candidate, admit func(*Candidate)) (passed []*Candidate) {
+	for _, c := range line {
+		hold := (&asking{Demand: c.Demand, candidate: c, queue: q}).at(g)
+		if hold.Reason == "" {
+			admit(c)
+			passed = append(passed, c)
+		} else if c.Gate == Open {
+			c.Wait = &hold.Outcome
+		}
+	}
+	return passed
+}
+
+func claimIn(c *Candidate, claim refs.Object) ValueIn { return ValueIn{c.Ref.Namespace, claim.Name} }
+
+func (a *asking) claim() Hold {
+	for _, claim := range a.ExclusiveClaims {
+		if rival, taken := a.queue.claims[claimIn(a.candidate, claim)]; taken {
+			return Hold{Outcome: outcome.Stalled.Becausef(v1alpha1.ReasonAccessModeConflict,
+				"%s is ReadWriteOncePod, and %s gets it first; give each workload a claim of its own", claim, rival)}
+		}
+	}
+	return Hold{}
+}
+
+// halt holds a value that has failed. It does not hold one that the pods have already, since what comes with it may be the fix.
+// After an edit that may be the fix, those that are failing try it first.
+func (a *asking) halt() Hold {
+	ref := a.candidate.Ref
+	for _, value := range a.Values {
+		f := a.queue.halts[ValueIn{ref.Namespace, value}]
+		switch {
+		case f == nil || a.queue.limits.OnFailure == v1alpha1.FailureContinue:
+		case slices.Contains(a.Carried, value), a.Forced.Covers(f.Since.Time):
+		case outcome.Ref(f.Workload) == ref && (a.SecondTry || a.Recovery):
+		case f.Replaced && f.Workload.Namespace == ref.Namespace && (a.Recovery || a.candidate.Trouble != ""):
+		default:
+			return Hold{Outcome: outcome.Held.Because(v1alpha1.ReasonHalted, "will not "+a.Intent+" while that has failed on "+
+				outcome.Ref(f.Workload).From(ref.Namespace)+"; fix the change or that workload, or go ahead with kubectl upkeep now")}
+		}
+	}
+	return Hold{}
+}
+
+// canary lets each value go to so many workloads, and to no other until they have finished. A crash voids all proofs while it lasts.
+func (a *asking) canary() Hold {
+	q, ref := a.queue, a.candidate.Ref
+	for _, value := range a.Values {
+		others := slices.DeleteFunc(slices.Clone(q.canaries[value]), func(other outcome.Ref) bool { return other == ref })
+		proved, room := q.passed[value] >= q.limits.Canary, a.NeedsSlot && q.passed[value]+len(others) < q.limits.Canary
+		if len(others) > 0 && (!proved && !room || q.crashing[value]) && !slices.Contains(a.Carried, value) {
+			return Hold{Outcome: outcome.Reconciling.Becausef(v1alpha1.ReasonWaitingForCanary, "will %s once that has gone well on %s",
+				a.Intent, slices.MinFunc(others, outcome.Ref.Compare).From(ref.Namespace))}
+		}
+	}
+	return Hold{}
+}
+
+// try makes a workload a canary for some values, unless they have had enough.
+func (q *queue) try(c *Candidate, values []string) {
+	for _, value := range values {
+		wanted := q.passed[value] < q.limits.Canary || c.Trouble == Crashed && q.limits.Canary > 0
+		if wanted && !slices.Contains(q.canaries[value], c.Ref) {
+			q.canaries[value] = append(q.canaries[value], c.Ref)
+		}
+	}
+}
+
+// slot lets a workload keep its slot for its next change, unless one that goes before it is waiting and its own pods are well.
+func (a *asking) slot() Hold {
+	q, c := a.queue, a.candidate
+	full := c.needsSlot() && q.limits.MaxConcurrent > 0 && q.slots >= q.limits.MaxConcurrent
+	if !full && (!c.yields || !q.starved || c.Trouble != "" || !a.NeedsSlot) {
+		return Hold{}
+	}
+	q.starved = q.starved || !c.yields
+	return Hold{Outcome: outcome.Reconciling.Because(v1alpha1.ReasonWaitingForSlot, "waiting for a free slot to "+a.Intent)}
 }
 
 func (c *Candidate) needsSlot() bool { return c.Demand.NeedsSlot && !c.HoldsSlot }
 
-// AllotClaims gives each ReadWriteOncePod claim to the first of the candidates that demand it, and the others a Wait.
-// It returns those that got none, in the order in which they start. All candidates must have a Demand.
-func AllotClaims(candidates []*Candidate) []*Candidate {
-	type key struct {
-		namespace string
-		claim     refs.Object
-	}
-	first := map[key]*Candidate{}
-	return slices.DeleteFunc(slices.SortedFunc(slices.Values(candidates), inOrder), func(c *Candidate) bool {
-		for _, claim := range c.Demand.ExclusiveClaims {
-			if rival := first[key{c.Ref.Namespace, claim}]; rival != nil {
-				c.Wait = new(outcome.Stalled.Becausef(v1alpha1.ReasonAccessModeConflict,
-					"%s is ReadWriteOncePod, and %s gets it first; give each workload a claim of its own", claim, rival.Ref))
-				return true
+// sortByTurn shares the slots out among the groups. A workload that has started a rollout while another group waited yields
+// to it. Then the group with the fewest in flight goes first, counting those that go before in this round.
+func sortByTurn(line []*Candidate, inFlight map[string]int) {
+	slices.SortFunc(line, inOrder)
+	// The group that has waited longest is compared with the next, and all others with it.
+	byAge := slices.SortedStableFunc(slices.Values(line), func(a, b *Candidate) int { return a.Demand.DueSince.Compare(b.Demand.DueSince) })
+	second := slices.IndexFunc(byAge, func(c *Candidate) bool { return c.Group != byAge[0].Group })
+	turn := make(map[*Candidate]int, len(line))
+	for _, c := range line {
+		turn[c] = inFlight[c.Group]
+		if second > 0 && !c.urgent() {
+			rival := byAge[0]
+			if c.Group == rival.Group {
+				rival = byAge[second]
 			}
+			c.yields = c.Demand.LastStarted.After(rival.Demand.DueSince)
 		}
-		for _, claim := range c.Demand.ExclusiveClaims {
-			first[key{c.Ref.Namespace, claim}] = c
+		if c.needsSlot() {
+			inFlight[c.Group]++
 		}
-		return false
+	}
+	slices.SortStableFunc(line, func(a, b *Candidate) int {
+		return cmp.Or(first(a.urgent(), b.urgent()), first(b.yields, a.yields), turn[a]-turn[b])
 	})
 }
 
 func inOrder(a, b *Candidate) int {
-	return cmp.Or(cmp.Compare(urgency(b), urgency(a)), cmp.Compare(a.Rank, b.Rank), a.Ref.Compare(b.Ref))
+	return cmp.Or(first(a.urgent(), b.urgent()), cmp.Compare(a.Rank, b.Rank), a.Ref.Compare(b.Ref))
 }
 
-func urgency(c *Candidate) int {
-	if c.Demand != nil && (c.Demand.Mends || c.Demand.Undoes) {
-		return 1
-	}
-	return 0
-}
+func (c *Candidate) urgent() bool { return c.Demand.Recovery || c.Demand.Rollback }
 
-// hold gives a candidate a Wait if it is halted, and reports whether it is. A workload that has failed itself never
-// is: a new change can only help it, and a second try shows whether the failure was the change's. Nor is one that
-// someone has forced since the failure.
-func (h Halts) hold(c *Candidate) bool {
-	for _, change := range c.Demand.Changes {
-		if failed, halted := h[change]; halted && !c.Demand.Mends && failed.Workload != c.Ref && !c.Demand.Forced.Covers(failed.Since) {
-			c.Wait = new(outcome.Held.Because(v1alpha1.ReasonHalted, "will not "+c.Demand.Intent+" while that has failed on "+
-				failed.Workload.From(c.Ref.Namespace)+"; fix the change or that workload, or go ahead with kubectl upkeep now"))
-			return true
-		}
+// first orders true before false.
+func first(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
 	}
-	return false
+	return 1
 }

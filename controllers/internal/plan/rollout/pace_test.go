@@ -14,23 +14,33 @@ import (
 )
 
 func TestPace(t *testing.T) {
-	type steps = map[string]rollout.Candidate
-	wants := func(change string) rollout.Candidate {
-		return rollout.Candidate{Demand: &rollout.Demand{NeedsSlot: true, Changes: []string{change}, Values: []string{change}}}
+	type (
+		step  = rollout.Standing
+		steps = map[string]step
+	)
+	wants := func(value string) step {
+		return step{Demand: &rollout.Demand{NeedsSlot: true, Values: []string{value}, SecondTry: true}}
 	}
-	mounts := func(claim string) rollout.Candidate {
-		return rollout.Candidate{Demand: &rollout.Demand{ExclusiveClaims: []refs.Object{{Kind: refs.Claim, Name: claim}}}}
+	with := func(s step, edit func(*step)) step {
+		edit(&s)
+		return s
 	}
-	rolling, halts := rollout.Candidate{HoldsSlot: true}, rollout.Halts{"bad": {Workload: outcome.Ref{Name: "failed"}, Since: time.Unix(1e9, 5e8)}}
-	in := func(group string, c rollout.Candidate) rollout.Candidate {
-		c.Group = group
-		return c
+	mounts := func(claim string) step {
+		return step{Demand: &rollout.Demand{ExclusiveClaims: []refs.Object{{Kind: refs.Claim, Name: claim}}}}
 	}
-	forced := func(at time.Time, c rollout.Candidate) rollout.Candidate {
-		c.Demand.Forced = gate.Instant{Time: at}
-		return c
+	failure := &rollout.FailedChange{}
+	failure.Workload.Name, failure.Since.Time = "failed", time.Unix(1e9, 5e8)
+	rolling, halts := step{HoldsSlot: true}, rollout.Halts{{Value: "bad"}: failure}
+	in := func(group string, s step) step { return with(s, func(s *step) { s.Group = group }) }
+	forced := func(at time.Time, s step) step {
+		return with(s, func(s *step) { s.Demand.Forced = gate.Instant{Time: at} })
 	}
-	canary, podless := rollout.Limits{Canary: 1}, rollout.Candidate{Demand: &rollout.Demand{Values: []string{"x"}}}
+	// hot has been restarted since cold began to wait.
+	hot := func(holdsSlot bool, trouble rollout.Cause) step {
+		return step{Group: "hot", HoldsSlot: holdsSlot, Trouble: trouble, Demand: &rollout.Demand{NeedsSlot: true, DueSince: time.Unix(30, 0), LastStarted: time.Unix(20, 0)}}
+	}
+	cold := step{Group: "cold", Demand: &rollout.Demand{NeedsSlot: true, DueSince: time.Unix(10, 0)}}
+	canary, oneSlot, podless := rollout.Limits{Canary: 1}, rollout.Limits{MaxConcurrent: 1}, step{Demand: &rollout.Demand{Values: []string{"x"}}}
 	for name, test := range map[string]struct {
 		limits rollout.Limits
 		steps  steps
@@ -67,7 +77,7 @@ func TestPace(t *testing.T) {
 			canary, steps{"a": wants("x"), "b": wants("x"), "c": wants("y")}, []string{"a", "c"}, map[string]string{"b": "WaitingForCanary"},
 		},
 		"that is waited for": {
-			canary, steps{"a": wants("x"), "b": {HoldsSlot: true, Tries: []string{"x"}}}, nil, map[string]string{"a": "WaitingForCanary"},
+			canary, steps{"a": wants("x"), "b": {HoldsSlot: true, IsCanaryFor: []string{"x"}}}, nil, map[string]string{"a": "WaitingForCanary"},
 		},
 		"until it has finished": {canary, steps{"a": wants("proved"), "b": wants("proved")}, []string{"a", "b"}, nil},
 		"one of two has finished": {
@@ -81,16 +91,31 @@ func TestPace(t *testing.T) {
 				"c": forced(time.Unix(2e9, 0), wants("bad")), "d": forced(time.Unix(2e9, 0), wants("bad"))},
 			[]string{"b", "c"}, map[string]string{"a": "Halted", "d": "WaitingForSlot"},
 		},
+		"the first target keeps its place while it debounces": {
+			canary, steps{"first": with(wants("x"), func(s *step) { s.Gate = rollout.Debounce }), "a": wants("x")}, nil, map[string]string{"a": "WaitingForCanary"},
+		},
+		"a crash voids a proof": {
+			canary, steps{"a": {HoldsSlot: true, Trouble: rollout.Crashed, IsCanaryFor: []string{"proved"}}, "b": wants("proved")}, nil, map[string]string{"b": "WaitingForCanary"},
+		},
+		"a halt does not hold what the pods have already": {
+			rollout.Limits{}, steps{"a": with(wants("bad"), func(s *step) { s.Demand.Carried = []string{"bad"} })}, []string{"a"}, nil,
+		},
+		"a recovery does not pass another's halt": {
+			rollout.Limits{}, steps{"a": with(wants("bad"), func(s *step) { s.Demand.Recovery = true })}, nil, map[string]string{"a": "Halted"},
+		},
+		"a source that keeps changing yields a free slot": {oneSlot, steps{"a": hot(false, ""), "b": cold}, []string{"b"}, map[string]string{"a": "WaitingForSlot"}},
+		"and does not keep its own":                       {oneSlot, steps{"a": hot(true, ""), "b": cold}, nil, map[string]string{"a": "WaitingForSlot", "b": "WaitingForSlot"}},
+		"unless its change may be the fix":                {oneSlot, steps{"a": hot(true, rollout.Crashed), "b": cold}, []string{"a"}, map[string]string{"b": "WaitingForSlot"}},
 		"a fix goes first": {
-			rollout.Limits{MaxConcurrent: 1}, steps{"first": wants("x"), "z": {Demand: &rollout.Demand{NeedsSlot: true, Mends: true}}},
+			rollout.Limits{MaxConcurrent: 1}, steps{"first": wants("x"), "z": {Demand: &rollout.Demand{NeedsSlot: true, Recovery: true}}},
 			[]string{"z"}, map[string]string{"first": "WaitingForSlot"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
 			var candidates []*rollout.Candidate
-			for name, c := range test.steps {
-				c.Ref, c.Rank = outcome.Ref{Name: name}, 1
+			for name, standing := range test.steps {
+				c := rollout.Candidate{Ref: outcome.Ref{Name: name}, Rank: 1, Standing: standing}
 				if name == "first" {
 					c.Rank = 0
 				}

@@ -1,10 +1,7 @@
-// Package rollout paces changes across workloads and follows each to its end.
-// It is pure: state and the time go in, and what to do comes out.
 package rollout
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"k8s.io/utils/ptr"
@@ -12,7 +9,6 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
-	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
 
@@ -28,8 +24,9 @@ type Limits struct {
 	Bake          time.Duration
 	OnFailure     v1alpha1.FailureAction
 	EvictOnDelete bool
-	// InPlace is nil unless the policy reloads in place.
-	InPlace *InPlace
+	// Method is the policy's strategy. Reloading is for InPlace.
+	Method    Method
+	Reloading Reloading
 }
 
 // DefaultMaxRestarts is that of a policy that states none.
@@ -44,6 +41,7 @@ func LimitsOf(pacing v1alpha1.Pacing, onFailure v1alpha1.FailureAction) Limits {
 		Canary:        int(pacing.Canary),
 		Bake:          pacing.Bake.Or(0),
 		OnFailure:     onFailure,
+		Method:        Template,
 		EvictOnDelete: pacing.OnDelete == v1alpha1.OnDeleteEvict,
 	}
 }
@@ -59,18 +57,18 @@ type View struct {
 	Pods func() *workload.Pods
 	// Inherited means that the policy covered the workload before this manager started.
 	Inherited bool
-	// Freeze is the one in force, or nil. Forced is the later upkeep.dev/now of the policy and the workload, once that has come.
+	// Freeze is the one in force, or nil.
 	Freeze *gate.Freeze
-	Forced gate.Instant
-	// Hold has a reason if a planner keeps a reload in place from going on.
-	Hold outcome.Outcome
+	// Forced is the later upkeep.dev/now of the policy and the workload, while that lasts. Accepted is the latest upkeep.dev/accept
+	// or upkeep.dev/now, however old.
+	Forced, Accepted gate.Instant
 }
 
 // Step is a planner's answer for one workload.
 type Step struct {
 	outcome.Outcome
-	// RecheckAt is when the answer may change though nothing else has. Zero is never.
-	RecheckAt time.Time
+	Standing
+	Recheckable
 
 	// Start is a rollout that waits only for pacing.
 	Start *Start
@@ -80,18 +78,45 @@ type Step struct {
 	Remove *Removal
 	// Visits are the pods to reload, in any order.
 	Visits []Visit
+}
 
-	// HoldsSlot means that a rollout of this policy is under way.
+// Standing is what one workload means for the others under its policy.
+type Standing struct {
+	// Demand is nil unless a change is due, and Gate is the one of the workload's own that holds it.
+	Demand *Demand
+	Gate   Gate
+	// HoldsSlot means that a rollout of this policy is under way. Trouble is how its pods are failing, short of a verdict.
 	HoldsSlot bool
+	Trouble   Cause
 	// Group is the same for workloads that have, or wait for, the same edit. Slots are shared out evenly among groups.
 	Group string
-	// Failed are the changes that have failed here, and Pending has the IDs of those that it still has to get.
-	Failed  []v1alpha1.FailedChange
-	Pending []string
-	// Tries are the values, as in Demand, that a rollout under way is trying. Proves are those that one has finished with.
-	Tries, Proves []string
+	// IsCanaryFor are the values, as in Demand, that a rollout under way is trying. PassedCanary are those that one has finished with.
+	IsCanaryFor, PassedCanary []string
+	// Failed are the changes that have failed here. Suspects will have, if the workload is deleted while it is in Trouble.
+	Failed, Suspects []FailedChange
+	// Settled means that the pods have all that they should, with nothing due or under way.
+	Settled bool
 	// OptedOut means that the workload is another policy's concern now.
 	OptedOut bool
+}
+
+// FailedChange is a failure as a policy's status has it, and what only a running manager knows of it.
+type FailedChange struct {
+	v1alpha1.FailedChange
+	// How it failed is for people. Before is the digest of the input on which the workload last ran well.
+	How, Before string
+	// AmongOthers means that the rollout carried other sources too.
+	AmongOthers bool
+	// Replaced means that the value is gone from the workload's namespace. AwaitedIn are the others where it is still due.
+	Replaced  bool
+	AwaitedIn []string
+}
+
+// On returns the failure of a change on a workload, which needs so many pods to count as healthy again.
+func (f Failure) On(w *workload.Workload, available int32, id string) FailedChange {
+	return FailedChange{How: f.Text, FailedChange: v1alpha1.FailedChange{
+		ID: id, Workload: v1alpha1.WorkloadReference(w.Ref()), Available: cmp.Or(available, w.Desired), StableSeconds: f.StableSeconds,
+	}}
 }
 
 // Write is an edit, and the Event that tells of it if it is more than bookkeeping.
@@ -120,77 +145,23 @@ type Event struct {
 	Warning bool
 }
 
-// Start is a rollout that has not begun: the write that begins it, and what pacing needs to know.
+// Start is a rollout that has not begun: the write that begins it.
 type Start struct {
 	Write
-	Demand
+	Method Method
 	// Remarks follow the intent in a preview: which keys can be reloaded in place, or what a change of volumes leaves out.
 	Remarks string
 }
 
-// Demand is what a workload asks of pacing.
-type Demand struct {
-	// Intent completes "would …" and "waiting to …".
-	Intent string
-	// Changes identify what the rollout delivers. Two workloads that share one get the same change.
-	Changes   []string
-	NeedsSlot bool
-	// Mends means that the rollout follows one that failed, so it goes before others.
-	Mends bool
-	// Values identify each value that the rollout delivers, if there are canaries. Each needs canaries of its own.
-	Values []string
-	// Forced is the upkeep.dev/now that covers the change, or zero. Undoes means that the change is a rollback.
-	Forced gate.Instant
-	Undoes bool
-	// ExclusiveClaims are the ReadWriteOncePod claims that the rollout mounts.
-	ExclusiveClaims []refs.Object
-}
-
-// Urgent reports whether the rollout waits for neither canaries nor freezes.
-func (d *Demand) Urgent() bool { return d.Undoes || !d.Forced.IsZero() }
-
-// Freeze takes the start out of a step, if a freeze holds it. Every restart and every change of volumes passes here.
-func (s *Step) Freeze(freeze *gate.Freeze) {
-	if freeze == nil || s.Start == nil || s.Start.Urgent() {
-		return
-	}
-	if s.Outcome = freeze.Hold(s.Start.Intent); s.Start.Mends {
-		s.State, s.Message = outcome.Stalled, "its last rollout has failed, and it "+s.Message
-	}
-	s.Start = nil
-	s.Recheck(freeze.Until)
-}
-
-// Removal is a pod to evict, or to delete where a disruption budget must not stand in the way.
-type Removal struct {
-	Pod    workload.Pod
-	Delete bool
-}
-
-// BudgetsError means that a pod can never be evicted, since it is under several disruption budgets.
-type BudgetsError struct {
-	Pod string
-	// Budgets is empty if they cannot be listed.
-	Budgets []string
-}
-
-func (e *BudgetsError) Error() string {
-	return fmt.Sprintf("pod %s is under more than one disruption budget, so Kubernetes refuses to evict it; have only one of %s select it",
-		e.Pod, cmp.Or(outcome.Enumerate(e.Budgets), "them"))
-}
-
-// Event tells of the removal.
-func (r *Removal) Event() Event {
-	if r.Delete {
-		note := "deleted pod " + r.Pod.Name + ", which was stuck unready on a change that has been replaced"
-		return Event{Reason: v1alpha1.ReasonStuckPodDeleted, Note: note}
-	}
-	return Event{Reason: v1alpha1.ReasonPodEvicted, Note: "evicted pod " + r.Pod.Name}
+// Recheckable notes when an answer may change though nothing else has.
+type Recheckable struct {
+	// RecheckAt is zero for never.
+	RecheckAt time.Time
 }
 
 // Recheck brings RecheckAt forward to at, unless that is zero.
-func (s *Step) Recheck(at time.Time) {
-	if !at.IsZero() && (s.RecheckAt.IsZero() || at.Before(s.RecheckAt)) {
-		s.RecheckAt = at
+func (r *Recheckable) Recheck(at time.Time) {
+	if !at.IsZero() && (r.RecheckAt.IsZero() || at.Before(r.RecheckAt)) {
+		r.RecheckAt = at
 	}
 }

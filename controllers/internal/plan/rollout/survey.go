@@ -23,8 +23,6 @@ const (
 	// maxFailedCalls in a row make the rollout fail. The calls go on, ever more seldom, in case it recovers.
 	maxFailedCalls                   = 3
 	firstCallRetry, longestCallRetry = 2 * time.Second, 5 * time.Minute
-	// briefWatch bounds the wait for the first pod's readiness probe, unless the bake is longer.
-	briefWatch = 8 * time.Second
 	// statusLag allows for a kubelet to report what a probe has found.
 	statusLag = 10 * time.Second
 	// recoverySeconds is how long a pod that stopped being ready has to be ready again.
@@ -35,14 +33,16 @@ const (
 
 // survey is the pods of a reload at one moment.
 type survey struct {
-	InPlace
-	f    *follower
+	Reloading
+	*observer
 	pods []*reloadingPod
-	// serving counts all of the workload's pods that do, and enough means that they are as many as before.
-	serving int32
-	enough  bool
-	// harmed is a pod on which the reload has failed, or nil.
-	harmed *reloadingPod
+	// available counts all of the workload's pods that serve, and enough means that they are as many as before.
+	available int32
+	enough    bool
+	// watch is how long the first pod has to stay well before the others are told: until its readiness probe would have failed.
+	watch time.Duration
+	// harm is how the reload has failed on a pod, if it has.
+	harm Failure
 }
 
 type reloadingPod struct {
@@ -54,17 +54,18 @@ type reloadingPod struct {
 	doneAt time.Time
 }
 
-func (f *follower) survey(how InPlace, pods []workload.Pod) *survey {
-	s := &survey{InPlace: how, f: f}
-	s.serving, s.enough = f.serving(f.Workload, pods)
+func (o *observer) survey(how Reloading, pods []workload.Pod) *survey {
+	s := &survey{Reloading: how, observer: o, watch: o.Workload.ProbeLag}
+	s.available, s.enough = o.serving(o.Workload, pods)
 	for i := range pods {
-		if pod := &pods[i]; !pod.Terminating && f.Rollout.Stale.has(*pod) {
-			next := &reloadingPod{Pod: pod, progress: f.Rollout.progressOf(pod), well: pod.Ready && !pod.CrashLooping(f.Now)}
+		if pod := &pods[i]; !pod.Terminating && o.r.Stale.has(*pod) {
+			next := &reloadingPod{Pod: pod, progress: o.r.progressOf(pod), well: pod.Ready && !pod.CrashLooping(o.Now)}
 			next.doneAt = s.doneAt(next)
-			if s.pods = append(s.pods, next); s.harmed == nil && s.harmTo(next) != "" {
-				s.harmed = next
-			}
+			s.pods, s.watch = append(s.pods, next), max(s.watch, pod.ProbeLag)
 		}
+	}
+	for _, pod := range s.pods {
+		s.harm = s.harm.or(s.harmTo(pod))
 	}
 	return s
 }
@@ -74,21 +75,12 @@ func (s *survey) doneAt(pod *reloadingPod) time.Time {
 	case pod.progress.Refreshed == 0:
 	case pod.progress.Called != 0:
 		return time.UnixMilli(pod.progress.Called)
-	case s.Hook == nil && s.reached(arrived):
+	case s.Hook == nil && s.passed(arrived):
 		return arrived
 	case !pod.progress.Serving && pod.FirstStart.After(arrived):
 		return pod.FirstStart // All its containers have started on the new files.
 	}
 	return time.Time{}
-}
-
-// reached reports whether a time has come. If not, the workload is planned again then.
-func (s *survey) reached(at time.Time) bool {
-	if s.f.Now.Before(at) {
-		s.f.Recheck(at)
-		return false
-	}
-	return true
 }
 
 // matters reports whether the pod serves, or did until the reload reached it.
@@ -97,37 +89,34 @@ func (pod *reloadingPod) matters() bool { return pod.well || pod.progress.Servin
 // reloaded reports whether the pod is through the first round.
 func (pod *reloadingPod) reloaded() bool { return pod.progress.Repeat || !pod.doneAt.IsZero() }
 
-// harmTo says what the reload has done to a pod that served, or is empty.
-func (s *survey) harmTo(pod *reloadingPod) string {
-	failed := s.f.Rollout.Failure != ""
+// harmTo says what the reload has done to a pod that served, if anything.
+func (s *survey) harmTo(pod *reloadingPod) Failure {
+	failed, callsFail := s.r.Cause != "", pod.progress.Failures >= maxFailedCalls && s.Hook != nil
 	switch {
 	case !pod.progress.Serving:
-	case pod.progress.Failures >= maxFailedCalls && s.Hook != nil:
-		return s.describeFailedCalls(pod)
-	case !failed && !pod.doneAt.IsZero() && s.f.Now.After(s.shownBy(pod.doneAt)):
+	case callsFail && pod.progress.Unreached && (pod.well || !pod.Failing(s.Now)):
+		return Failure{Cause: HookUnreached, Text: s.describeFailedCalls(pod)}
+	case callsFail:
+		return Failure{Cause: HookFailed, Text: s.describeFailedCalls(pod)}
+	case !failed && !pod.doneAt.IsZero() && s.Now.After(s.shownBy(pod.doneAt)):
 		// What happens this much later is judged as it is for a new pod, by the bake and by maxRestarts.
-	case pod.Restarts > pod.progress.Restarts && pod.CrashLooping(s.f.Now):
-		s.reached(pod.Crash.RunningSince.Add(pod.Crash.StableAfter()))
-		return "after it got the files, " + pod.DescribeCrash()
+	case pod.Restarts > pod.progress.Restarts && pod.CrashLooping(s.Now):
+		s.passed(pod.Crash.StableAt())
+		return Failure{Cause: Crashed, Text: "after it got the files, " + pod.DescribeCrash()}
 	case !pod.Ready,
-		failed && pod.ReadySince.After(pod.progress.RefreshedAt()) && !s.reached(pod.ReadySince.Add(recoverySeconds*time.Second)):
-		return "pod " + pod.Name + " stopped being ready after it got the files"
+		failed && pod.ReadySince.After(pod.progress.RefreshedAt()) && !s.passed(pod.ReadySince.Add(recoverySeconds*time.Second)):
+		return Failure{Cause: causeOfUnready(pod.Pod), Text: "pod " + pod.Name + " stopped being ready after it got the files"}
 	}
-	return ""
+	return Failure{}
 }
 
 // shownBy is when a pod's status has the result of a reload at the latest.
 func (s *survey) shownBy(reloaded time.Time) time.Time {
-	return reloaded.Add(s.f.Workload.ProbeLag + statusLag)
+	return reloaded.Add(s.watch + statusLag)
 }
 
 func (s *survey) describeFailedCalls(pod *reloadingPod) string {
 	return fmt.Sprintf("%s failed in pod %s: %s", s.Hook, pod.Name, pod.progress.Error)
-}
-
-// watch is how long the first pod has to stay well before the others are told.
-func (s *survey) watch() time.Duration {
-	return min(s.f.Workload.ProbeLag, max(briefWatch, s.f.limits.Bake))
 }
 
 // firstDone returns when the first serving pod finished the first round, or with repeat the second. It is zero if none has.
@@ -150,21 +139,23 @@ func (s *survey) through() bool {
 		tried := pod.progress.Failures > 0 || pod.progress.Refreshed != 0 && pod.FirstStart.IsZero()
 		return !pod.reloaded() && (pod.matters() || !tried)
 	}
-	return s.enough && !slices.ContainsFunc(s.pods, waitedFor) && s.reached(s.firstDone(false).Add(s.watch()))
+	return s.enough && !slices.ContainsFunc(s.pods, waitedFor) && s.passed(s.firstDone(false).Add(s.watch))
 }
 
 // visits returns what is due now. Pods that are down wait for those that serve, since a call to a lost node hangs.
 func (s *survey) visits() []Visit {
 	var serving, down []*reloadingPod
 	for _, pod := range s.pods {
-		if pod.matters() {
+		switch {
+		case slices.Contains(s.NotRotated, pod.Name):
+		case pod.matters():
 			serving = append(serving, pod)
-		} else {
+		default:
 			down = append(down, pod)
 		}
 	}
 	switch {
-	case s.harmed != nil:
+	case s.harm.Cause != "":
 		return s.visit(slices.DeleteFunc(serving, func(pod *reloadingPod) bool { return pod.progress.Failures == 0 }))
 	case !s.enough:
 		return s.visit(down)
@@ -189,13 +180,13 @@ func (s *survey) admitted(serving []*reloadingPod) (admitted []*reloadingPod) {
 			}
 		}
 		// With a hook, the files do nothing until the call, so their delay can pass while the first pod is watched.
-		wait, room := s.watch(), 0
+		wait, room := s.watch, 0
 		if s.Hook != nil {
 			wait = max(0, wait-s.Delay)
 		}
 		if first := s.firstDone(repeat); first.IsZero() {
 			room = 1 - len(begun)
-		} else if len(waiting) > 0 && s.reached(first.Add(wait)) {
+		} else if len(waiting) > 0 && s.passed(first.Add(wait)) {
 			room = maxRefreshed - len(begun)
 		}
 		admitted = slices.Concat(admitted, begun, waiting[:max(0, min(room, len(waiting)))])
@@ -206,7 +197,7 @@ func (s *survey) admitted(serving []*reloadingPod) (admitted []*reloadingPod) {
 // repeatIsDue reports whether a pod is to begin its second round. One that has stopped serving is left as evidence.
 func (s *survey) repeatIsDue(pod *reloadingPod) bool {
 	return s.Hook != nil && !pod.progress.Repeat && !pod.doneAt.IsZero() && pod.well == pod.matters() &&
-		s.reached(pod.doneAt.Add(repeatAfter-s.Delay))
+		s.passed(pod.doneAt.Add(repeatAfter-s.Delay))
 }
 
 // visit returns the next step of each pod whose time has come.
@@ -219,10 +210,11 @@ func (s *survey) visit(pods []*reloadingPod) (visits []Visit) {
 			continue
 		case !pod.doneAt.IsZero() || pod.progress.Refreshed == 0 || pod.well && !pod.progress.Serving:
 			next.Progress = s.beginRound(pod)
-		case s.Hook == nil || !running || !s.reached(retryAt(pod.progress)) || !s.reached(arrived):
+		case s.Hook == nil || !running || !s.passed(retryAt(pod.progress)) || !s.passed(arrived):
 			continue
-		case s.f.Now.Before(arrived.Add(refreshLasts)):
-			if next.Call, _ = s.Hook.For(pod.Pod); next.Call == nil {
+		case s.Now.Before(arrived.Add(refreshLasts)):
+			next.Call, _ = s.Hook.For(pod.Pod)
+			if next.Call == nil {
 				continue
 			}
 		}
@@ -232,12 +224,12 @@ func (s *survey) visit(pods []*reloadingPod) (visits []Visit) {
 }
 
 func (s *survey) beginRound(pod *reloadingPod) workload.ReloadProgress {
-	progress := workload.ReloadProgress{ID: s.f.Rollout.Reload.ID, Repeat: pod.reloaded(), Serving: pod.well, Restarts: pod.Restarts}
+	progress := workload.ReloadProgress{ID: s.r.Reload.ID, Repeat: pod.reloaded(), Serving: pod.well, Restarts: pod.Restarts}
 	if pod.progress.Serving {
 		progress.Restarts = pod.progress.Restarts
 	}
 	if earlier := pod.Reload; earlier != nil && earlier.ID != progress.ID {
-		lately := s.f.Now.Before(s.shownBy(time.UnixMilli(max(earlier.Refreshed, earlier.Called))))
+		lately := s.Now.Before(s.shownBy(time.UnixMilli(max(earlier.Refreshed, earlier.Called))))
 		progress.Unsettled = lately && s.Hook != nil
 	}
 	return progress

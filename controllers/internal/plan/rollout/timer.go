@@ -22,12 +22,12 @@ type counts struct{ desired, updated, old, serving int32 }
 // working is how many of the new pods serve, at the least. With a bad change that is none, however the workload is scaled.
 func (c counts) working() int32 { return max(0, c.serving-c.old) }
 
-// Restart forgets the progress so far.
-func (t *Timer) Restart() { *t = Timer{} }
+// restart forgets the progress so far.
+func (t *Timer) restart() { *t = Timer{} }
 
-func (t *Timer) follow(p *Progress, now time.Time) {
-	if t.progressAt.IsZero() || t.started != p.Started {
-		*t = Timer{started: p.Started, progressAt: now}
+func (t *Timer) follow(r *Rollout, now time.Time) {
+	if t.progressAt.IsZero() || t.started != r.Started {
+		*t = Timer{started: r.Started, progressAt: now}
 	}
 }
 

@@ -125,7 +125,7 @@ func (p *Planner) mergeAsStored(w, stored *workload.Workload, record Record) (*m
 // heldBack says why the patch is to reach no more workloads for now, or is empty.
 func (p *Planner) heldBack() string {
 	forced, _ := gate.InstantOf(p.patch.GetAnnotations(), v1alpha1.NowAnnotation)
-	halts := func(f v1alpha1.FailedChange) bool { return p.Halted(f) != nil && !forced.Covers(f.Since.Time) }
+	halts := func(f v1alpha1.FailedChange) bool { return p.halts(f) && !forced.Covers(f.Since.Time) }
 	switch {
 	case p.patch.Invalid != nil:
 		return "its spec is invalid"

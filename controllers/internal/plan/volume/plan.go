@@ -3,6 +3,7 @@
 package volume
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -23,6 +24,9 @@ import (
 var Kinds = []schema.GroupResource{
 	workload.Deployments, workload.StatefulSets, workload.DaemonSets, workload.ReplicaSets, workload.CronJobs,
 }
+
+// what names a patch's change in messages.
+const what = "the change of volumes"
 
 // Catalog finds sources, workloads and the labels of namespaces.
 type Catalog interface {
@@ -103,12 +107,16 @@ func (p *Planner) Watches(_ *workload.Workload, src *config.Source) bool {
 	return slices.ContainsFunc(p.uses, func(use refs.Use) bool { return use.Object == src.Object })
 }
 
-// Halted returns the IDs that a failure halts, or nil if the spec that failed has been replaced.
-func (p *Planner) Halted(failed v1alpha1.FailedChange) []string {
-	if sameHash(failed.ID, p.change) || sameHash(failed.ID, p.revision) {
-		return []string{p.revision}
+// Halted returns what a failure halts in any namespace: the patch's change, until the spec that failed has been replaced.
+func (p *Planner) Halted(failed v1alpha1.FailedChange, _ string) (values []string, intact bool) {
+	if !p.halts(failed) {
+		return nil, false
 	}
-	return nil
+	return []string{p.change}, true
+}
+
+func (p *Planner) halts(failed v1alpha1.FailedChange) bool {
+	return sameHash(failed.ID, p.change) || sameHash(failed.ID, p.revision)
 }
 
 // Memo is what the planner remembers of a workload between evaluations. Losing it is safe.
@@ -129,8 +137,9 @@ type evaluation struct {
 	memo *Memo
 
 	wanted bool
-	record Record
-	entry  Entry
+	// stored is the workload's record, and record the one that is to replace it, but for entry.
+	stored, record Record
+	entry          Entry
 	// again means that the recorded rollout must be begun anew.
 	again bool
 	step  rollout.Step
@@ -142,7 +151,7 @@ func (p *Planner) Plan(view rollout.View, memo *Memo) rollout.Step {
 	record, err := RecordOf(w)
 	_, wanted := p.wants(w)
 	_, scopeKnown := p.patch.Scope.Reaches(w.Namespace, p.Catalog.NamespaceLabels)
-	e := &evaluation{Planner: p, View: view, memo: memo, wanted: wanted, record: record, entry: record.Patches[p.key]}
+	e := &evaluation{Planner: p, View: view, memo: memo, wanted: wanted, stored: record, record: record, entry: record.Patches[p.key]}
 	switch {
 	case w.Mode == workload.Inert:
 		e.step.Outcome = outcome.Stalled.Because(v1alpha1.ReasonImmutable, w.Inert)
@@ -168,29 +177,42 @@ func (e *evaluation) follow() {
 	if e.entry.Rollout == nil {
 		return
 	}
-	r := *e.entry.Rollout
-	result := rollout.Follow(&r.Progress, "the change of volumes", e.View, e.Limits, &e.memo.timer)
+	r, d := *e.entry.Rollout, e.delivery()
+	if r.Unfinished() {
+		d.TemplateHash = e.Workload.HashWith(&e.Workload.Storage, e.entry.Volumes)
+	}
+	result := d.Follow(&e.memo.timer)
 	e.step, e.again, e.entry.Rollout = result.Step, result.Again, nil
-	if result.Rollout != nil {
-		r.Progress, e.entry.Rollout = *result.Rollout, &r
-		if !r.Unfinished() {
-			r.Template, r.Previous = "", nil // A late failure rolls nothing back.
-		}
-		if r.Failed() && sameHash(r.Change, e.change) {
-			e.step.Failed = []v1alpha1.FailedChange{r.Blame(e.Workload, e.change, "")}
-		}
-		if r.Change == e.change {
-			e.step.Credit(&r.Progress, e.values())
+	if result.Rollout == nil {
+		return
+	}
+	r.Rollout, e.entry.Rollout = *result.Rollout, &r
+	if !r.Unfinished() {
+		r.TemplateHash, r.Previous = "", nil // A late failure rolls nothing back.
+	}
+	// Canaries try the patch's volumes, mounts and variables as a whole.
+	switch {
+	case !sameHash(r.Change, e.change):
+	case r.HasFailed():
+		e.step.Failed = e.failure(&r, e.change)
+	case result.PassedCanary:
+		e.step.PassedCanary = []string{e.change}
+	case result.IsCanary:
+		e.step.IsCanaryFor = []string{e.change}
+		if e.step.Trouble != "" {
+			e.step.Suspects = e.failure(&r, e.change)
 		}
 	}
 }
 
-// values is what canaries try: the patch's volumes and mounts as a whole.
-func (p *Planner) values() []string {
-	if p.Limits.Canary == 0 {
-		return nil
-	}
-	return []string{p.change}
+func (e *evaluation) delivery() *rollout.Delivery {
+	return &rollout.Delivery{View: e.View, Limits: e.Limits, Rollout: e.entry.Rollout.base(), What: what}
+}
+
+// failure takes a rollout that may be nil.
+func (e *evaluation) failure(r *Rollout, id string) []rollout.FailedChange {
+	r = cmp.Or(r, &Rollout{})
+	return []rollout.FailedChange{r.On(e.Workload, r.Available, id)}
 }
 
 func (e *evaluation) decide() {
@@ -200,22 +222,19 @@ func (e *evaluation) decide() {
 		return
 	}
 	m, problem := e.mergeWanted()
-	if problem == nil && (m.changed || e.again) {
-		problem = e.start(m)
+	due := problem == nil && (m.changed || e.again)
+	if due {
+		e.request(m)
+	} else if problem != nil && e.step.State <= problem.State {
+		e.step.Outcome = *problem
 	}
-	switch {
-	case e.step.Start == nil && (e.rollBack() || e.backOff(problem)):
-	case problem != nil:
-		if e.step.State <= problem.State {
-			e.step.Outcome = *problem
-		}
-		fallthrough
-	case e.step.Start != nil:
-		if _, recorded := e.record.Patches[e.key]; recorded {
-			e.keep(&e.entry)
-		}
-	default:
+	if e.step.Start == nil && (e.rollBack() || e.backOff()) {
+		return
+	}
+	if !due && problem == nil {
 		e.settle(m)
+	} else if _, recorded := e.record.Patches[e.key]; recorded {
+		e.keep(&e.entry)
 	}
 }
 
@@ -232,10 +251,12 @@ func (e *evaluation) settle(m *merger) {
 	e.record.Left = m.left
 	entry := e.entry.holding(m.want)
 	entry.RolledBack = nil
+	e.step.Settled = !entry.Rollout.base().Unfinished() && !e.step.HoldsSlot
 	if !e.wanted {
 		// A deletion does not wait for what needs a person.
 		if !worthFollowing(e.Workload, entry.Rollout) || e.deleting && e.step.State != outcome.Reconciling {
 			e.step = rollout.Step{Outcome: outcome.Done.Because(v1alpha1.ReasonApplied, "the volumes are off its pod template")}
+			e.step.Settled = true
 			e.keep(nil)
 			return
 		}
@@ -246,7 +267,8 @@ func (e *evaluation) settle(m *merger) {
 		}
 		_, crowded := e.accessModes(e.Workload, m.want)
 		remarks := e.remarks(m, crowded)
-		if e.step.Message += remarks; len(m.yielded) > 0 || e.losesToApply() {
+		e.step.Message += remarks
+		if len(m.yielded) > 0 || e.losesToApply() {
 			e.step.State = outcome.Noted
 		}
 	}
@@ -272,13 +294,15 @@ func (e *evaluation) losesToApply() bool { return e.Workload.AtomicLists && !e.i
 
 // worthFollowing reports whether the rollout of a removal takes a slot or may need our help.
 func worthFollowing(w *workload.Workload, r *Rollout) bool {
-	return r.progress().Unfinished() && w.Total > 0 && (r.Paced || r.Evict || w.Ordered() && r.Since != 0)
+	return r.base().Unfinished() && w.Total > 0 && (r.CanFail() || r.Method.ByPod() || w.Ordered() && r.Since != 0)
 }
 
-// keep has the record written with this entry, or with nil without one, if the workload's differs.
+// keep has the record written with this entry, or with nil without one, if the workload's says something else.
 func (e *evaluation) keep(entry *Entry) {
-	if edit := e.edit(entry, nil); edit.Record != e.Workload.Annotations[v1alpha1.VolumeRecordAnnotation] {
-		failure := rollout.FailureEvent(e.record.Patches[e.key].Rollout.progress(), e.entry.Rollout.progress(), e.step)
+	edit := e.edit(entry, nil)
+	// An earlier release may have spelled the same otherwise.
+	if edit.Record != e.Workload.Annotations[v1alpha1.VolumeRecordAnnotation] && (edit.Record != e.stored.String() || edit.Record == "") {
+		failure := rollout.FailureEvent(e.record.Patches[e.key].Rollout.base(), e.entry.Rollout.base(), what)
 		e.step.Write = &rollout.Write{Edit: edit, Event: failure}
 	}
 }

@@ -250,8 +250,11 @@ const (
 	goldenRolledBack = `{"v":1,"patches":{"ca":{"earlier":{"volumes":[{"name":"ca","configMap":{"name":"ca"}}],"mounts":[{"container":"main","name":"ca","readOnly":true,"mountPath":"/ca"}]},"rollout":{"started":1000003600,"since":1000000000,"paced":true},"rolledBack":{"spec":"frE96epw5aZ7","cause":"no progress for 10m0s (1 of 1 pods updated, 1 old, 1 available in all)"}}}}`
 )
 
-// Version 1 has since gained fields. One that is absent means what it did before it was added.
-var withCounts = strings.NewReplacer(`"paced":true`, `"paced":true,"available":1`)
+// These are the same as they are written today, with a phase and a method.
+const (
+	phasedRolling    = `{"v":1,"patches":{"ca":{"volumes":[{"name":"ca","configMap":{"name":"ca"}}],"mounts":[{"container":"main","name":"ca","readOnly":true,"mountPath":"/ca"}],"rollout":{"phase":"Delivering","method":"Template","started":1000000000,"available":1,"templateHash":"-mWX7GqdN1Hl","change":"Y5LlX8E8Uz9U","previous":{}}}}}`
+	phasedRolledBack = `{"v":1,"patches":{"ca":{"earlier":{"volumes":[{"name":"ca","configMap":{"name":"ca"}}],"mounts":[{"container":"main","name":"ca","readOnly":true,"mountPath":"/ca"}]},"rollout":{"phase":"Delivering","method":"Template","started":1000003600,"since":1000000000,"available":1,"templateHash":"BenN3x0JT3QN"},"rolledBack":{"spec":"frE96epw5aZ7","cause":"no progress for 10m0s (1 of 1 pods updated, 1 old, 1 available in all)"}}}}`
+)
 
 func caPatch(c *cluster) *v1alpha1.VolumePatch {
 	patch := &v1alpha1.VolumePatch{ObjectMeta: metav1.ObjectMeta{Name: "ca"}}
@@ -263,7 +266,7 @@ func TestRecordIsWrittenAndReadAsReleased(t *testing.T) {
 	c := newCluster(NewWithT(t), corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}}, 1)
 	patch := caPatch(c)
 	c.step(patch)
-	c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(withCounts.Replace(goldenRolling)))
+	c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(phasedRolling))
 	c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation] = goldenRolling
 
 	c.deployment.Status.Replicas = 2
@@ -271,7 +274,7 @@ func TestRecordIsWrittenAndReadAsReleased(t *testing.T) {
 	c.Expect(wrote).To(BeFalse())
 	c.now = c.now.Add(time.Hour)
 	c.step(patch)
-	c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(withCounts.Replace(goldenRolledBack)))
+	c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(phasedRolledBack))
 	c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation] = goldenRolledBack
 	c.Expect(c.deployment.Spec.Template.Spec.Volumes).To(BeEmpty())
 

@@ -63,14 +63,13 @@ type Mount struct {
 // IsZero reports whether the set is empty.
 func (s Set) IsZero() bool { return len(s.Volumes) == 0 && len(s.Mounts) == 0 && len(s.Env) == 0 }
 
-// Rollout is a change of volumes that has not reached all pods.
+// Rollout is the latest change of volumes.
 type Rollout struct {
-	rollout.Progress
+	rollout.Rollout
 	// Change identifies the patch's volumes and mounts. It is empty for a removal or a rollback.
 	Change string `json:"change,omitempty"`
-	// Template identifies the pod template as we left it, and Previous is what to return to if it fails.
-	Template string `json:"template,omitempty"`
-	Previous *Set   `json:"previous,omitempty"`
+	// Previous is what to return to if it fails.
+	Previous *Set `json:"previous,omitempty"`
 }
 
 // RolledBack keeps a spec that failed from being tried again.
@@ -96,6 +95,7 @@ func RecordOf(w *workload.Workload) (Record, error) {
 	} else if record.Version != recordVersion {
 		return Record{}, errVersion
 	}
+	record.migrate(text, w)
 	return record, nil
 }
 
@@ -153,9 +153,38 @@ func retire[T any](earlier, was, is []T) []T {
 	return all[max(0, len(all)-maxEarlier):]
 }
 
-func (r *Rollout) progress() *rollout.Progress {
+// base returns nil for nil.
+func (r *Rollout) base() *rollout.Rollout {
 	if r == nil {
 		return nil
 	}
-	return &r.Progress
+	return &r.Rollout
+}
+
+// migrate completes the rollouts that a release up to 0.2.0 stored.
+func (r Record) migrate(text string, w *workload.Workload) {
+	for name, entry := range r.Patches {
+		if entry.Rollout == nil || entry.Rollout.Phase != rollout.Idle {
+			continue
+		}
+		var released struct {
+			Patches map[string]struct {
+				Rollout struct {
+					rollout.Released
+					// Template is the pod template as the patch left it, if the rollout could be rolled back.
+					Template string
+				}
+			}
+		}
+		_ = json.Unmarshal([]byte(text), &released)
+		old := released.Patches[name].Rollout
+		templateHash := w.HashWith(&w.Storage, entry.Volumes)
+		asLeft := func(hash string) bool { return old.Template == w.HashMounts(hash, entry.Volumes) }
+		if old.Template != "" && !slices.ContainsFunc(w.ReleasedHashes, asLeft) {
+			templateHash = old.Template
+		} else if entry.Rollout.Completed != 0 {
+			templateHash = ""
+		}
+		old.Migrate(&entry.Rollout.Rollout, w, templateHash)
+	}
 }

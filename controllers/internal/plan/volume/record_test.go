@@ -18,6 +18,9 @@ import (
 // goldenAbridged is version 2 as it was released. Every later release must take it as it is.
 const goldenAbridged = `{"v":2,"patches":{"big":{"volumes":[{"name":"big","configMap":{"name":"big","optional":true}}],"mounts":[{"container":"main","name":"big","mountPath":"/big"}],"rollout":{"started":1000000000,"paced":true,"available":1,"completed":1000000000,"completedOn":"33dfM2aC9MSH","change":"uMYcUiqOm-js"}}}}`
 
+// phasedAbridged is the same as it is written today.
+const phasedAbridged = `{"v":2,"patches":{"big":{"volumes":[{"name":"big","configMap":{"name":"big","optional":true}}],"mounts":[{"container":"main","name":"big","mountPath":"/big"}],"rollout":{"phase":"Complete","method":"Template","started":1000000000,"available":1,"completed":1000000000,"completedOn":"33dfM2aC9MSH","proved":true,"change":"uMYcUiqOm-js"}}}}`
+
 func withItems(count int, mountPath string) *v1alpha1.VolumePatch {
 	source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "big"}, Optional: new(true)}
 	for i := range count {
@@ -47,7 +50,8 @@ func TestAnAbridgedRecordRollsBackOnlyToItemsThatItKnows(t *testing.T) {
 		c := newCluster(NewWithT(t), corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}}, 1)
 		c.step(withItems(1450, "/big"))
 		c.step(withItems(1450, "/big"))
-		c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(goldenAbridged))
+		c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(phasedAbridged))
+		c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation] = goldenAbridged
 		c.step(edited)
 		c.deployment.Status.Replicas = 2
 		c.step(edited)
@@ -62,6 +66,9 @@ func TestAnAbridgedRecordRollsBackOnlyToItemsThatItKnows(t *testing.T) {
 // goldenEnv is version 1 with variables, and a cluster patch. Every later release must take it as it is.
 const goldenEnv = `{"v":1,"patches":{"ClusterVolumePatch/ca":{"env":[{"container":"main","name":"SSL_CERT_FILE","value":"/ca"}],"rollout":{"started":1000000000,"paced":true,"available":1,"change":"tj0l-pLkUI3N","template":"QdwGsviPc_k9","previous":{}}}}}`
 
+// phasedEnv is the same as it is written today.
+const phasedEnv = `{"v":1,"patches":{"ClusterVolumePatch/ca":{"env":[{"container":"main","name":"SSL_CERT_FILE","value":"/ca"}],"rollout":{"phase":"Delivering","method":"Template","started":1000000000,"available":1,"templateHash":"QdwGsviPc_k9","change":"tj0l-pLkUI3N","previous":{}}}}}`
+
 func TestAChangeOfVariablesIsRecordedAndRolledBack(t *testing.T) {
 	own := corev1.Container{Name: "main", Env: []corev1.EnvVar{{Name: "OWN", Value: "x"}}}
 	c := newCluster(NewWithT(t), corev1.PodSpec{Containers: []corev1.Container{own}}, 1)
@@ -69,7 +76,8 @@ func TestAChangeOfVariablesIsRecordedAndRolledBack(t *testing.T) {
 	patch.Spec.Env = []v1alpha1.EnvVar{{Name: "OWN", Value: "y"}, {Name: "SSL_CERT_FILE", Value: "/ca"}}
 	step, _ := c.step(patch)
 	c.Expect(step.Start.Event.Note).To(Equal("added variable SSL_CERT_FILE; it keeps its own OWN in container main"))
-	c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(goldenEnv))
+	c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(phasedEnv))
+	c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation] = goldenEnv
 
 	c.deployment.Status.Replicas = 2
 	c.step(patch)

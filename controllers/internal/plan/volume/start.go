@@ -22,105 +22,120 @@ const recheckClaim = 30 * time.Second
 var errAltered = errors.New("the API server would store other volumes, mounts or variables than the patch states; " +
 	"look for a field that this cluster has turned off, or a mutating webhook")
 
-// start plans the one write that makes a merge real, or returns what stands in its way.
-func (e *evaluation) start(m *merger) *outcome.Outcome {
-	w := e.Workload
-	forced := e.forced(m)
-	warning, problem := e.check(m, !forced.IsZero())
-	if problem != nil {
-		return problem
-	}
-	entry := e.entry.holding(m.want)
-	entry.RolledBack, entry.Rollout = nil, e.begin()
-	start := &rollout.Start{Demand: rollout.Demand{Mends: e.entry.Rollout.progress().Failed(), Forced: forced}}
-	if r := entry.Rollout; r != nil {
-		r.Urgent = r.Evict && start.Urgent()
+// request takes a merge through the gates, and if they are open, plans the one write that makes it real.
+func (e *evaluation) request(m *merger) {
+	w, r := e.Workload, e.begin(m)
+	demand := rollout.Demand{
+		Intent: "remove " + describe(e.entry.Set), NeedsSlot: r.base().CanFail(),
+		Forced: e.forced(m), Recovery: e.entry.Rollout.base().HasFailed(), SecondTry: true,
 	}
 	if e.wanted {
-		start.Intent, start.Changes, start.Values = "add "+describe(m.want), []string{e.revision}, e.values()
-		start.Event = &rollout.Event{Reason: v1alpha1.ReasonPatched, Note: "added " + describe(m.want)}
+		demand.Intent, demand.Values, demand.ExclusiveClaims = "add "+describe(m.want), []string{e.change}, e.exclusiveClaims(w, m.want)
+	}
+	conditions, warning := e.conditions(m)
+	if !e.step.Ask(e.View, demand, conditions) {
+		return
+	}
+	if r != nil {
+		r.BypassesFreeze = r.Method.ByPod() && demand.Passes(rollout.Freeze)
+	}
+	entry, start := e.entry.holding(m.want), &rollout.Start{}
+	entry.RolledBack, entry.Rollout = nil, r
+	if e.wanted {
+		e.allowRollback(r, m)
 		start.Remarks = e.remarks(m, warning)
-		start.Event.Note, start.Event.Warning = start.Event.Note+start.Remarks, warning != ""
-		start.ExclusiveClaims = e.exclusiveClaims(w, m.want)
-		e.allowRollback(entry.Rollout, m)
+		start.Event = &rollout.Event{Reason: v1alpha1.ReasonPatched, Note: "added " + describe(m.want) + start.Remarks, Warning: warning != ""}
 		start.Edit, start.Verify = e.edit(&entry, m), e.verifier(m)
 	} else {
-		start.Intent = "remove " + describe(e.entry.Set)
 		start.Event = &rollout.Event{Reason: v1alpha1.ReasonUnpatched, Note: "removed " + describe(e.entry.Set)}
-		if start.Edit = e.edit(&entry, m); !worthFollowing(w, entry.Rollout) {
-			start.Edit = e.edit(nil, m)
+		start.Edit = e.edit(nil, m)
+		if worthFollowing(w, r) {
+			start.Edit = e.edit(&entry, m)
 		}
 	}
-	start.NeedsSlot = entry.Rollout != nil && entry.Rollout.Paced
 	e.step.Start, e.step.Remove = start, nil
-	e.step.Outcome = outcome.Reconciling.Because(v1alpha1.ReasonRolling, "about to "+start.Intent)
-	return nil
 }
 
-// forced returns upkeep.dev/now if the merge was due by then, or else zero. Nothing stored says since when it has been,
-// so a new manager asks for a new annotation.
+// forced returns upkeep.dev/now if the merge was due by then, or else zero.
 func (e *evaluation) forced(m *merger) gate.Instant {
 	// The annotation's watch may be ahead of the patch's.
 	const lag = time.Second
 	if want := workload.Hash(m.want); e.memo.dueFor != want {
-		e.memo.dueFor, e.memo.dueSince = want, e.Now
+		e.memo.dueFor, e.memo.dueSince = want, e.Now.Add(-lag)
+		if e.memo.had == "" && e.memo.repairs.Times == nil {
+			e.memo.dueSince = e.dueAtFirstSight()
+		}
 	}
-	if !e.Forced.Covers(e.memo.dueSince.Add(-lag)) {
+	if !e.Forced.Covers(e.memo.dueSince) {
 		return gate.Instant{}
 	}
 	return e.Forced
 }
 
-// check makes every check that needs no request.
-func (e *evaluation) check(m *merger, forced bool) (warning string, problem *outcome.Outcome) {
+// dueAtFirstSight is since when a merge has been due that this manager has not seen become so: since the patch's spec was last
+// written, the workload was created, or the patch's last rollout there began.
+func (e *evaluation) dueAtFirstSight() time.Time {
+	times := []time.Time{e.patch.SpecWritten(), e.Workload.Created}
+	if !e.Inherited {
+		times = append(times, e.Workload.LastWritten().Add(-time.Second)) // A label may just have made it a target.
+	}
+	if e.entry.Rollout != nil {
+		times = append(times, time.Unix(e.entry.Rollout.Started, 0))
+	}
+	return slices.MaxFunc(times, time.Time.Compare)
+}
+
+// conditions makes every check that needs no request. warning is about a merge that may go ahead.
+func (e *evaluation) conditions(m *merger) (c rollout.Conditions, warning string) {
 	w := e.Workload
+	c.What, c.Paused = what, w.Paused && !e.deleting
 	if e.wanted && e.memo.had == workload.Hash(m.want) && m.changed {
 		e.memo.had, e.memo.repairs = "", rollout.Repairs.Count(e.memo.repairs, e.Now)
 	}
-	if resume := rollout.Repairs.NotBefore(e.memo.repairs); e.wanted && e.Now.Before(resume) && !forced {
-		e.step.Recheck(resume)
-		return "", new(rollout.Reverted(w, "the addition of "+describe(m.want),
-			"turn on injection, or move them into its manifest; the next try is at "+resume.UTC().Format(time.RFC3339)))
+	if resume := rollout.Repairs.NotBefore(e.memo.repairs); e.wanted && e.Now.Before(resume) {
+		c.BackOff = rollout.Hold{Until: resume, Outcome: rollout.Reverted(w, "the addition of "+describe(m.want),
+			"turn on injection, or move them into its manifest; the next try is at "+resume.UTC().Format(time.RFC3339))}
 	}
-	if problem = e.missingSource(w, m.want, m.next); problem != nil {
-		return "", problem
+	if missing := e.missingSource(w, m.want, m.next); missing != nil {
+		c.Missing = *missing
 	}
-	if problem, warning = e.accessModes(w, m.want); problem != nil {
-		e.step.Recheck(e.Now.Add(recheckClaim))
-		return "", problem
+	conflict, warning := e.accessModes(w, m.want)
+	if conflict != nil {
+		c.Obstacle = rollout.Hold{Outcome: *conflict, Until: e.Now.Add(recheckClaim)}
+	} else {
+		c.Obstacle = e.turn()
 	}
-	if w.Paused && !e.deleting {
-		return "", new(rollout.Paused("the change of volumes"))
-	}
-	return warning, e.turn()
+	return c, warning
 }
 
 // turn keeps the patch from rolling a workload during a restart or another patch's rollout, since neither could then
 // tell whose change failed.
-func (e *evaluation) turn() *outcome.Outcome {
-	w, others := e.Workload, map[string]*rollout.Progress{"its restart for a change of config": reload.RestartOn(e.Workload)}
+func (e *evaluation) turn() rollout.Hold {
+	w, others := e.Workload, map[string]*rollout.Rollout{"its restart for a change of config": reload.RestartOn(e.Workload)}
 	for name, entry := range e.record.Patches {
 		if name != e.key {
-			others["the rollout of "+nameOf(name)] = entry.Rollout.progress()
+			others["the rollout of "+nameOf(name)] = entry.Rollout.base()
 		}
 	}
-	for _, what := range slices.Sorted(maps.Keys(others)) {
-		r := others[what]
-		if !r.TakesSlot() || !r.Evict && r.BakingSince == 0 && w.Replaced() && w.FullyAvailable() {
+	for _, other := range slices.Sorted(maps.Keys(others)) {
+		r := others[other]
+		if !r.TakesSlot() || r.Method != rollout.Evict && r.Phase != rollout.Baking && w.Replaced() && w.FullyAvailable() {
 			continue
 		}
 		// Its policy may be suspended, or gone.
 		if limit := time.Unix(r.Started, 0).Add(e.Limits.Timeout); e.Now.Before(limit) && !w.Paused {
-			e.step.Recheck(limit)
-			return new(outcome.Reconciling.Because(v1alpha1.ReasonWaitingForSlot, "waiting for "+what))
+			return rollout.Hold{Outcome: outcome.Reconciling.Because(v1alpha1.ReasonWaitingForSlot, "waiting for "+other), Until: limit}
 		}
 	}
-	return nil
+	return rollout.Hold{}
 }
 
-func (e *evaluation) begin() *Rollout {
-	if progress := rollout.Begin(e.View, e.entry.Rollout.progress(), e.Limits, false, 0); progress != nil {
-		return &Rollout{Progress: *progress}
+// begin returns the rollout of a merge, or nil if there are no pods to follow.
+func (e *evaluation) begin(m *merger) *Rollout {
+	d := e.delivery()
+	d.TemplateHash = e.Workload.HashWith(m.next, m.want.Volumes)
+	if r := d.Begin(rollout.Template.For(e.Workload, e.Limits), 0); r != nil {
+		return &Rollout{Rollout: *r}
 	}
 	return nil
 }

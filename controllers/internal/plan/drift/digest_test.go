@@ -1,4 +1,4 @@
-package reload
+package drift
 
 import (
 	"testing"

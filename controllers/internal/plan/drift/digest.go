@@ -1,4 +1,4 @@
-package reload
+package drift
 
 import (
 	"crypto/hmac"
@@ -13,7 +13,7 @@ import (
 // DigestKey makes digests that tell nothing to whoever lacks it.
 type DigestKey []byte
 
-// ID tells keys apart in a record.
+// ID tells keys apart in a base.
 func (k DigestKey) ID() string { return k.mac(6, "id") }
 
 // digest stands for the given keys of one input. The namespace and the input's
@@ -31,6 +31,19 @@ func (k DigestKey) digest(namespace, input string, keys []config.DataKey, whole 
 	return k.mac(12, values...)
 }
 
+// Digest stands for the present value of an input, in a workload's record.
+func (k DigestKey) Digest(namespace string, in Input) string {
+	return k.digest(namespace, in.ID(), in.keys(), in.Whole())
+}
+
+// ChangeID identifies the present value of an input in any namespace.
+func (k DigestKey) ChangeID(in Input) string { return k.digest("", in.String(), in.keys(), false) }
+
+// DataID identifies all of a source's data, in its history.
+func (k DigestKey) DataID(src *config.Source) string {
+	return k.digest(src.Namespace, "history of "+src.String(), src.Keys, false)
+}
+
 func sameKeyNames(a, b string) bool {
 	_, namesA, _ := strings.Cut(a, ".")
 	_, namesB, _ := strings.Cut(b, ".")
@@ -39,7 +52,7 @@ func sameKeyNames(a, b string) bool {
 
 // mac is HMAC-SHA-256 over length-prefixed parts, cut to size bytes.
 func (k DigestKey) mac(size int, parts ...string) string {
-	var message []byte
+	message := make([]byte, 0, 256)
 	for _, part := range parts {
 		message = append(binary.AppendUvarint(message, uint64(len(part))), part...)
 	}

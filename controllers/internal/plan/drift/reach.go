@@ -1,9 +1,7 @@
-package reload
+package drift
 
 import (
-	"maps"
-	"slices"
-	"strings"
+	"strconv"
 
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
@@ -57,18 +55,16 @@ func (r *Rules) Included(catalog config.Catalog, namespace string) []refs.Object
 	return objects
 }
 
-// RulesOnRecord is for a reader who may not see the ClusterReloadPolicy that a workload's record names. It returns
-// rules under which the sources on record count, or nil if the record names no such policy.
-func RulesOnRecord(w *workload.Workload) *Rules {
-	record := recordOn(w)
-	if record == nil || !strings.HasPrefix(record.Policy, "ClusterReloadPolicy/") {
-		return nil
+// StartedBefore counts the pods that started before a key of a source, or with "" any, was last written.
+func StartedBefore(pods []workload.Pod, src *config.Source, key string) (count int) {
+	written := src.WrittenAt(key)
+	for _, pod := range pods {
+		// The server's clock counts seconds. Resource versions break a tie, if that write was the source's last.
+		version, _ := strconv.ParseUint(pod.ResourceVersion, 10, 64)
+		lostTie := pod.FirstStart.Equal(written) && written.Equal(src.Modified) && version < src.Version
+		if pod.Running() && (pod.FirstStart.Before(written) || lostTie) {
+			count++
+		}
 	}
-	sources := describe(slices.Collect(maps.Keys(record.Digests)))
-	return &Rules{Policy: record.Policy, Sources: Sources{
-		Discovers: func(object refs.Object, _ *config.Source) bool {
-			return record.Summary != "" || slices.Contains(sources, object.String())
-		},
-		Excludes: func(refs.Object, *config.Source) bool { return false },
-	}}
+	return count
 }

@@ -1,0 +1,172 @@
+package engine_test
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"upkeep.dev/upkeep/api/v1alpha1"
+)
+
+var (
+	firstSeed = flag.Uint64("first-seed", 1, "the first seed of TestEverythingTogether")
+	seeds     = flag.Uint64("seeds", 3000, "how many seeds TestEverythingTogether runs; with 1, it prints the log")
+)
+
+// TestEverythingTogether tells random stories in which anything can happen at any step, and has the oracle judge each.
+func TestEverythingTogether(t *testing.T) {
+	var total counters
+	failures := 0
+	for seed := *firstSeed; seed < *firstSeed+*seeds && failures < 3; seed++ {
+		s := tellRandomly(NewWithT(t), seed, nil)
+		total = counters{
+			total.restarts + s.seen.restarts, total.badRestarts + s.seen.badRestarts, total.rollbacks + s.seen.rollbacks,
+			total.ready + s.seen.ready, total.undelivered + s.seen.undelivered,
+		}
+		if len(s.violations) == 0 && *seeds > 1 {
+			continue
+		}
+		var log strings.Builder
+		tellRandomly(NewWithT(t), seed, &log)
+		t.Logf("-first-seed=%d -seeds=1\n%s", seed, &log)
+		if len(s.violations) > 0 {
+			failures++
+			t.Errorf("seed %d: %s", seed, s.violations[0])
+		}
+	}
+	t.Logf("%+v", total)
+	if few := int(*seeds / 20); !t.Failed() && min(total.badRestarts, total.rollbacks, total.ready, total.undelivered) < few {
+		t.Errorf("too little has happened for the stories to mean much")
+	}
+}
+
+var readings = [][]read{
+	{{"one", ""}}, {{"one", ""}}, {{"one", "a"}}, {{"one", "a"}, {"one", "b"}}, {{"one", ""}, {"two", ""}}, {{"one", "a"}, {"two", "d"}}, {{"two", ""}},
+}
+
+func pick[T any](random *rand.Rand, among ...T) T { return among[random.IntN(len(among))] }
+
+func tellRandomly(g *WithT, seed uint64, log *strings.Builder) *story {
+	random := rand.New(rand.NewPCG(seed, 0))
+	spec := fmt.Sprintf("strategy: %s, debounce: %s, rollout: {canary: %d, maxConcurrent: %d, bake: 30s, timeout: 40s, onFailure: %s}",
+		pick(random, "Template", "Template", "Evict"), pick(random, "0s", "2s"), pick(random, 0, 1, 1, 1, 2), pick(random, 1, 2, 5),
+		pick(random, "Halt", "Rollback", "Rollback"))
+	var apps []app
+	for _, name := range []string{"api", "db", "web"} {
+		apps = append(apps, app{name, pick[int32](random, 1, 1, 2), pick(random, readings...)})
+	}
+	s := newStory(g, log, spec, apps...)
+	for steps := 2 + random.IntN(8); steps > 0 && len(s.violations) == 0; steps-- {
+		s.anything(random)
+		s.pass(tick * pick[time.Duration](random, 0, 0, 1, 2, 3, 5, 10))
+	}
+	if len(s.violations) == 0 {
+		s.endFaults()
+	}
+	return s
+}
+
+// anything has one thing happen.
+func (s *story) anything(random *rand.Rand) {
+	d, writer := pick(random, s.apps...), pick(random, "git", "kubectl")
+	bad, key := pick(random, broken, crashes, late), pick(random, "a", "a", "b", "c", "d")
+	actions := []func(){
+		func() { s.edit(writer, key, good) },
+		func() { s.edit(writer, key, good) },
+		func() { s.edit(writer, key, bad) },
+		func() { s.edit(writer, key, bad) },
+		func() { s.edit(writer, "a", pick(random, good, bad), pick(random, "b", "x"), good) },
+		func() { s.edit(writer, "a", pick(random, good, bad), "x", "") },
+		func() { s.issuer = true; s.edit("issuer", "d", crashes) },
+		s.putBack,
+		func() { s.setQuota(!s.quotaIsFull) },
+		func() { s.setFrozen(s.freeze == nil) },
+		func() { s.setDown(!s.down) },
+		func() { s.setDown(true); s.setDown(false) },
+		func() { s.steer(v1alpha1.NowAnnotation, nil) },
+	}
+	if !d.deleted {
+		actions = append(actions,
+			func() { s.release(d, pick(random, good, bad)) },
+			func() { s.drainPod(d, random.IntN(4)) },
+			func() { s.drainPod(d, random.IntN(4)) },
+			func() { s.scaleTo(d, pick[int32](random, 0, 0, 1, 3)) },
+			func() { s.setPaused(d, !d.object.Spec.Paused) },
+			func() { s.steer(pick(random, v1alpha1.NowAnnotation, v1alpha1.SkipAnnotation), d) },
+			func() { s.remove(d) },
+		)
+	}
+	if s.values == 0 {
+		actions = actions[:7] // Nothing else matters until there has been an edit.
+	}
+	pick(random, actions...)()
+}
+
+// endFaults puts right what is truly wrong, and nothing else. Everything then has to settle.
+func (s *story) endFaults() {
+	s.issuer = false
+	if s.down {
+		s.setDown(false)
+	}
+	if s.quotaIsFull {
+		s.setQuota(false)
+	}
+	if s.freeze != nil {
+		s.setFrozen(false)
+	}
+	for _, d := range s.apps {
+		if !d.deleted && isBad(d.object.Spec.Template.Spec.Containers[0].Image) {
+			s.release(d, good)
+		}
+		if !d.deleted && d.object.Spec.Paused {
+			s.setPaused(d, false)
+		}
+		if !d.deleted && *d.object.Spec.Replicas == 0 {
+			s.scaleTo(d, 1)
+		}
+	}
+	for range 150 {
+		s.answerStatus()
+		if len(s.violations) > 0 || s.isSettled() {
+			return
+		}
+		s.pass(tick)
+	}
+	s.violated("it does not settle: %v", s.policy.status.Targets)
+}
+
+// answerStatus does what a person would: fix each bad value, accept a rollback, and go ahead with a good value that is held
+// for want of a workload to show that it is good.
+func (s *story) answerStatus() {
+	for _, key := range slices.Sorted(maps.Keys(homes)) {
+		if isBad(s.data[homes[key]][key]) {
+			s.edit("on-call", key, good)
+		}
+	}
+	orphaned := slices.ContainsFunc(s.policy.status.Failures, func(f v1alpha1.FailedChange) bool { return s.app(f.Workload.Name).deleted })
+	switch reasons := s.policy.status.Counts.Reasons; {
+	case reasons[v1alpha1.ReasonRolledBack] > 0:
+		s.steer(v1alpha1.AcceptAnnotation, nil)
+	case reasons[v1alpha1.ReasonHalted] > 0 && orphaned, reasons[v1alpha1.ReasonSkipped] > 0:
+		s.steer(v1alpha1.NowAnnotation, nil)
+	}
+}
+
+func (s *story) isSettled() bool {
+	if reason := s.policy.ready().Reason; reason != "Done" && reason != v1alpha1.ReasonNoTargets {
+		return false
+	}
+	for _, d := range s.apps {
+		if slices.ContainsFunc(d.pods, func(p pod) bool { return !p.ready }) {
+			return false
+		}
+	}
+	return true
+}
