@@ -36,6 +36,8 @@ var allEdits = []edit{
 	{"an image changes", 1, (*world).changeImage},
 	{"a workload is scaled", 1, (*world).scale},
 	{"a workload is scaled up or down while a change spreads", 2, (*world).scaleUntidy},
+	{"a node is drained while a good value spreads", 2, (*world).drainAtRandom},
+	{"an owner deploys while a good value spreads", 1, (*world).deployAtRandom},
 	{"a workload is replaced, wiping what Upkeep wrote", 1, (*world).replace},
 	{"a workload joins or leaves a VolumePatch", 2, (*world).relabel},
 	{"a VolumePatch is created, edited or deleted", 2, (*world).changePatch},

@@ -82,9 +82,13 @@ func (s *soak) renewGuarded(ctx context.Context, round int) error {
 func putsBack(round int) bool  { return round%6 == 1 }
 func racesAFix(round int) bool { return round%6 == 2 }
 
-// guardedIs waits for the policy to have a reason, on all that has been written so far.
-func (s *soak) guardedIs(ctx context.Context, reason string) error {
-	policy, token := guardedPolicy(), s.newValue()
+// writerOf is the field manager of a round's bad value. Each round has its own, since after a rollback, the same writer's next
+// bad value only halts.
+func writerOf(round int) client.FieldOwner { return client.FieldOwner(fmt.Sprint("deployer-", round)) }
+
+// policyIs waits for a policy to have a reason, on all that has been written so far.
+func (s *soak) policyIs(ctx context.Context, policy *v1alpha1.ReloadPolicy, reason string) error {
+	token := s.newValue()
 	if err := merge(ctx, s.client, policy, `{"metadata": {"annotations": {%q: %q}}}`, v1alpha1.RequestedAtAnnotation, token); err != nil {
 		return err
 	}
@@ -107,7 +111,7 @@ func (s *soak) beginRollback(ctx context.Context, round int) error {
 			return err
 		}
 	}
-	if err := s.guardedIs(ctx, v1alpha1.ReasonUpToDate); err != nil {
+	if err := s.policyIs(ctx, guardedPolicy(), v1alpha1.ReasonUpToDate); err != nil {
 		return err
 	}
 	s.witness.overwrites.Store(0)
@@ -115,7 +119,7 @@ func (s *soak) beginRollback(ctx context.Context, round int) error {
 		s.witness.racingFix.Store(guardedConfig("good", fmt.Sprint("fix ", round)))
 	}
 	s.journal.add(edits, "a ConfigMap under Rollback gets a value that crashes pods", guarded)
-	return s.client.Update(ctx, guardedConfig(nodesim.Crashes, fmt.Sprint(round)))
+	return s.client.Update(ctx, guardedConfig(nodesim.Crashes, fmt.Sprint(round)), writerOf(round))
 }
 
 func (s *soak) endRollback(ctx context.Context, round int) error {
@@ -123,18 +127,18 @@ func (s *soak) endRollback(ctx context.Context, round int) error {
 	switch {
 	case putsBack(round):
 		want, overwrites, reason = guardedConfig(nodesim.Crashes, fmt.Sprint(round)), 1, v1alpha1.ReasonKnownBad
-		if err := s.guardedIs(ctx, v1alpha1.ReasonRolledBack); err != nil {
+		if err := s.policyIs(ctx, guardedPolicy(), v1alpha1.ReasonRolledBack); err != nil {
 			return err
 		}
 		s.journal.add(edits, "a deploy tool puts back a value that was rolled back", guarded)
-		if err := s.client.Update(ctx, want.DeepCopy()); err != nil {
+		if err := s.client.Update(ctx, want.DeepCopy(), writerOf(round)); err != nil {
 			return err
 		}
 	case !racesAFix(round):
 		return nil
 	}
 	live := guardedConfig("", "")
-	if err := errors.Join(s.guardedIs(ctx, reason), s.client.Get(ctx, client.ObjectKeyFromObject(live), live)); err != nil {
+	if err := errors.Join(s.policyIs(ctx, guardedPolicy(), reason), s.client.Get(ctx, client.ObjectKeyFromObject(live), live)); err != nil {
 		return err
 	}
 	if count := s.witness.overwrites.Load(); !maps.Equal(live.Data, want.Data) || count != overwrites {

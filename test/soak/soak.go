@@ -138,7 +138,7 @@ func (s *soak) round(ctx context.Context, number int) error {
 	if err := errors.Join(s.await(ctx, s.untidyAtRest), s.beginIncident(ctx, number), s.beginRollback(ctx, number)); err != nil {
 		return err
 	}
-	if err := s.beginServed(ctx, number); err != nil {
+	if err := errors.Join(s.beginServed(ctx, number), s.beginMishap(ctx, number)); err != nil {
 		return err
 	}
 	// Some faults lie in wait for a request that never comes, so more are set than have to strike.
@@ -162,10 +162,14 @@ func (s *soak) round(ctx context.Context, number int) error {
 	); err != nil {
 		return err
 	}
+	finish := s.settle
 	if number%3 == 0 {
-		return s.askForReady(ctx) // While work is still under way, which tests that Ready is not said early.
+		finish = s.askForReady // While work is still under way, which tests that Ready is not said early.
 	}
-	return s.settle(ctx)
+	if err := finish(ctx); err != nil {
+		return err
+	}
+	return s.endMishap(ctx) // Last, since the other work would end while it waits.
 }
 
 // await polls until check has no complaint, and otherwise returns its last.

@@ -68,6 +68,8 @@ func (w *witness) forward(ctx context.Context, c *call) (*http.Response, error) 
 	switch {
 	case c.Method == http.MethodDelete:
 		return w.delete(request, c)
+	case c.is(http.MethodPatch, "/namespaces/"+blameless+"/configmaps/"):
+		return w.overwriteGoodValue(request, c)
 	case c.is(http.MethodPatch, "/configmaps/"):
 		return w.overwrite(request)
 	case c.is(http.MethodPost, "/proxy/"):
@@ -158,7 +160,8 @@ func (w *witness) patched(app string, c *call, response *http.Response) error {
 // delete judges a deletion by the state that it met, which the soak's own edits cannot change meanwhile.
 func (w *witness) delete(request *http.Request, c *call) (*http.Response, error) {
 	namespace, resource, name := c.object()
-	if bytes.Contains(c.body, []byte(`"dryRun"`)) || namespace == guarded && strings.HasPrefix(name, "upkeep-history-") {
+	history := (namespace == guarded || namespace == blameless) && strings.HasPrefix(name, "upkeep-history-")
+	if bytes.Contains(c.body, []byte(`"dryRun"`)) || history {
 		return w.transport.RoundTrip(request)
 	}
 	var objection string

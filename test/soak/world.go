@@ -35,6 +35,7 @@ type world struct {
 	patches  []*volumePatch
 	releases *releases
 	hooks    hooks
+	trouble  mishapState
 	values   int
 }
 
@@ -92,7 +93,8 @@ func (w *world) populate(ctx context.Context, admin cluster.User) error {
 			return err
 		}
 	}
-	return errors.Join(w.populateUntidy(ctx, admin), w.populateGuarded(ctx, admin), w.populateServed(ctx, admin), w.releases.populate(ctx))
+	return errors.Join(w.populateUntidy(ctx, admin), w.populateGuarded(ctx, admin), w.populateServed(ctx, admin),
+		w.populateBlameless(ctx, admin), w.releases.populate(ctx))
 }
 
 func duration(d time.Duration) *v1alpha1.Duration {
