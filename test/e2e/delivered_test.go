@@ -107,6 +107,25 @@ func recreateImmutable(ctx context.Context, namespace string) {
 	stopAndStart(ctx, in)
 }
 
+func recreateGovernedImmutable(ctx context.Context, namespace string) {
+	in := "--namespace=" + namespace
+	createSecret(in, leaked, true)
+	runDatabaseClient(in, "true")
+	pipe(defaultPolicy, "apply", in, "-f-")
+	upkeep(ctx, 0, "wait", "reloadpolicy/web", in)
+	upkeep(ctx, 0, "wait", "secret/db", "--delivered", in)
+
+	kubectl("delete", "secret/db", in)
+	createSecret(in, rotated, true)
+	Expect(upkeep(ctx, 1, "wait", "secret/db", "--delivered", in)).To(MatchRegexp(`Pod/web-\S+ +Cached .*NotRestarted`))
+	upkeep(ctx, 1, "wait", "reloadpolicy/web", "--delivered", in)
+	Expect(passwords(ctx, in)).To(ContainElement(leaked))
+
+	stopAndStart(ctx, in)
+	upkeep(ctx, 0, "wait", "secret/db", "--delivered", in)
+	upkeep(ctx, 0, "wait", "reloadpolicy/web", "--delivered", in)
+}
+
 // stopAndStart is the way out of a kubelet's cache.
 func stopAndStart(ctx context.Context, in string) {
 	GinkgoHelper()

@@ -72,9 +72,22 @@ func specs(installer installer) {
 	switch installer.name {
 	case "kustomize":
 		It("stalls on crashes, takes bad configs back, reloads in place, and tells when a password is delivered", func(ctx context.Context) {
+			// The first three have limits on their time, so the rest leave the node to them until the crashes have been seen.
+			crashed := make(chan struct{})
+			later := func(part func(context.Context, string)) func(context.Context, string) {
+				return func(ctx context.Context, namespace string) {
+					<-crashed
+					part(ctx, namespace)
+				}
+			}
 			together(ctx, map[string]func(context.Context, string){
-				"crashes": stallOnCrashes, "rollback": rollBackALateCrash, "in-place": reloadInPlace,
-				"drain": waitForADrain, "immutable": recreateImmutable,
+				"crashes": func(ctx context.Context, namespace string) {
+					defer close(crashed)
+					stallOnCrashes(ctx, namespace)
+				},
+				"rollback": rollBackALateCrash, "in-place": reloadInPlace,
+				"drain": later(waitForADrain), "immutable": later(recreateImmutable), "immutable-governed": later(recreateGovernedImmutable),
+				"quota": later(rotateUnderAFullQuota), "unready": later(rollBackUnreadyPods),
 			})
 		})
 	case "helm":

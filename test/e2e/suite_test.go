@@ -89,7 +89,7 @@ func together(ctx context.Context, parts map[string]func(ctx context.Context, na
 		all.Go(func() {
 			defer GinkgoRecover()
 			defer kubectl("delete", "namespace", namespace, "--wait=false")
-			defer kubectl("delete", "reloadpolicies,deployments,pods", "--all", "--namespace", namespace, waiting)
+			defer kubectl("delete", "reloadpolicies,deployments,daemonsets,statefulsets,pods", "--all", "--namespace", namespace, waiting)
 			part(ctx, namespace)
 		})
 	}

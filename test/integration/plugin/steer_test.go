@@ -64,12 +64,26 @@ var _ = Describe("now and accept", func() {
 			MatchRegexp(`Deployment/b +keeps the value that was written back`), Not(ContainSubstring("Deployment/c"))))
 		Expect(time.Parse(time.RFC3339, annotation("reloadpolicy/app", "accept"))).To(BeTemporally("~", time.Now(), time.Minute))
 		Expect(annotation("reloadpolicy/app", "now")).To(BeEmpty())
+		Expect(u.run("wait reloadpolicy/app").must(0)).To(MatchRegexp(`Deployment/c +Frozen`))
 		Consistently(u.Env).WithArguments("app=c", "MODE").Should(ConsistOf("one"))
 
 		Expect(u.run("accept deployment/c").must(0)).To(ContainSubstring("No policy reports a rollback"))
 		Expect(annotation("deployment/c", "accept")).NotTo(BeEmpty())
 		Expect(u.run("accept volumepatch/any").Err).To(ContainSubstring("cannot be set on a VolumePatch"))
 		Expect(u.run("accept configmap/config").Err).To(ContainSubstring("cannot be set on a ConfigMap"))
+	})
+
+	It("accepts for one workload, and not a later rollback", func() {
+		rollBack()
+		u.run("accept deployment/b").must(0)
+		Expect(u.run("wait reloadpolicy/app").must(1)).To(And(MatchRegexp(`Deployment/a +RolledBack`), Not(ContainSubstring("  Deployment/b"))))
+		u.run("accept reloadpolicy/app").must(0)
+		u.run("wait reloadpolicy/app --delivered").must(0)
+
+		u.Apply(config("two"))
+		Eventually(func() string { return u.run("history cm/config").Out }).Should(MatchRegexp(`(?m)^\s*4 .*Healthy, current`))
+		u.Apply(harness.ConfigMap("config", "MODE: two, CACHE: crashes"))
+		Eventually(reason).Should(Equal("RolledBack"))
 	})
 
 	It("has nothing to accept when the bad value is back, and delivers that only on consent", func() {
