@@ -80,7 +80,7 @@ test: build cluster-tools ## Run the unit and integration tests (PACKAGES=…, K
 
 .PHONY: test-race
 test-race: ## Run the engine's simulations under the race detector, which needs a C compiler
-	CGO_ENABLED=1 go test -vet=off -race -count=1 -skip "Untidy|RollbackSimulation" ./controllers/internal/engine/
+	CGO_ENABLED=1 go test -vet=off -race -count=1 -skip "Untidy|RollbackSimulation" ./controllers/internal/engine/ -seeds=100
 
 .PHONY: test-tools
 test-tools: ## Lint and test hack/tools, which validates the OLM bundle

@@ -105,6 +105,12 @@ type TargetsStatus struct {
 	// +kubebuilder:validation:MaxItems=64
 	// +optional
 	Failures []FailedChange `json:"failures,omitempty"`
+
+	// Suspects are the changes on which pods are failing, short of a verdict. One becomes a failure if its workload is deleted.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	// +optional
+	Suspects []FailedChange `json:"suspects,omitempty"`
 }
 
 // MaxFailedValues is the limit of FailedChange.Values.

@@ -232,6 +232,10 @@ spec:
       - description: ObservedGeneration is the generation that this status describes.
         displayName: observedGeneration
         path: observedGeneration
+      - description: Suspects are the changes on which pods are failing, short of
+          a verdict. One becomes a failure if its workload is deleted.
+        displayName: suspects
+        path: suspects
       - description: Targets lists at most 100 workloads, troubled ones first.
         displayName: targets
         path: targets
@@ -301,6 +305,10 @@ spec:
       - description: ObservedGeneration is the generation that this status describes.
         displayName: observedGeneration
         path: observedGeneration
+      - description: Suspects are the changes on which pods are failing, short of
+          a verdict. One becomes a failure if its workload is deleted.
+        displayName: suspects
+        path: suspects
       - description: Targets lists at most 100 workloads, troubled ones first.
         displayName: targets
         path: targets
@@ -489,6 +497,10 @@ spec:
       - description: ObservedGeneration is the generation that this status describes.
         displayName: observedGeneration
         path: observedGeneration
+      - description: Suspects are the changes on which pods are failing, short of
+          a verdict. One becomes a failure if its workload is deleted.
+        displayName: suspects
+        path: suspects
       - description: Targets lists at most 100 workloads, troubled ones first.
         displayName: targets
         path: targets
@@ -554,6 +566,10 @@ spec:
       - description: ObservedGeneration is the generation that this status describes.
         displayName: observedGeneration
         path: observedGeneration
+      - description: Suspects are the changes on which pods are failing, short of
+          a verdict. One becomes a failure if its workload is deleted.
+        displayName: suspects
+        path: suspects
       - description: Targets lists at most 100 workloads, troubled ones first.
         displayName: targets
         path: targets

@@ -112,7 +112,7 @@ func (a *annotated) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.
 		},
 		Plan: func(view rollout.View, memo *reload.Memo) rollout.Step {
 			rules := a.translate(view.Workload).Rules
-			if governor := reload.Governor(view.Workload, rivals, a.State.NamespaceLabels); governor != nil {
+			if governor := governorOf(view.Workload, rivals, a.State.NamespaceLabels); governor != nil {
 				return superseded(governor, memo)
 			} else if rules == nil {
 				*memo = reload.Memo{}

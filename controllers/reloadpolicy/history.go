@@ -201,9 +201,9 @@ func (h *histories) gracePeriod(name outcome.Ref, brief historian.Brief, exists 
 func (h *histories) namespace(name string, key drift.DigestKey) (n historian.Namespace, policies []*reloadPolicy, paused bool) {
 	n = historian.Namespace{Name: name, PodsOf: h.State.WatchedPods, Now: h.Clock.Now()}
 	all := policiesReaching(h.State, name)
-	rivals, governed := contenders(all, nil), map[*reload.Contender][]*workload.Workload{}
+	rivals, governed := contenders(all, nil), map[*contender][]*workload.Workload{}
 	for _, w := range h.State.Workloads(name) {
-		if governor := reload.Governor(w, rivals, h.State.NamespaceLabels); !w.Deleting {
+		if governor := governorOf(w, rivals, h.State.NamespaceLabels); !w.Deleting {
 			governed[governor] = append(governed[governor], w)
 		}
 	}

@@ -22,13 +22,13 @@ import (
 // reloadPolicy is a ReloadPolicy or a ClusterReloadPolicy, ready for planning.
 type reloadPolicy struct {
 	*policy.Policy
-	contender reload.Contender
+	contender contender
 }
 
 func compile(policies []*policy.Policy, known []workload.Kind) (all []*reloadPolicy) {
 	for _, p := range policies {
-		all = append(all, &reloadPolicy{Policy: p, contender: reload.Contender{
-			Policy: p.Ref, Created: p.GetCreationTimestamp().Time, Scope: p.Scope, Targets: target.Compile(p.Reload.Targets, reload.Kinds, known),
+		all = append(all, &reloadPolicy{Policy: p, contender: contender{
+			ref: p.Ref, created: p.GetCreationTimestamp().Time, scope: p.Scope, targets: target.Compile(p.Reload.Targets, defaultKinds, known),
 		}})
 	}
 	return all
@@ -49,8 +49,8 @@ func versionOf(all []*reloadPolicy) string {
 }
 
 // contenders are the policies that can govern: a dry run displaces no other, but is asked as if it did.
-func contenders(all []*reloadPolicy, asking *reloadPolicy) []*reload.Contender {
-	var found []*reload.Contender
+func contenders(all []*reloadPolicy, asking *reloadPolicy) []*contender {
+	var found []*contender
 	for _, p := range all {
 		if !p.Reload.DryRun || p == asking {
 			found = append(found, &p.contender)
@@ -62,11 +62,11 @@ func contenders(all []*reloadPolicy, asking *reloadPolicy) []*reload.Contender {
 // forEngine gives a planner a policy's rules. A policy that is wrong still governs, so that no other acts in its place.
 func (p *reloadPolicy) forEngine(shared cluster.Shared, all []*reloadPolicy, planner reload.Planner) *engine.Policy[reload.Memo] {
 	result, namespaceLabels := cluster.ForEngine[reload.Memo](shared, p.Policy), shared.State.NamespaceLabels
-	result.Version, result.Targets = versionOf(all)+planner.Forbidden.Message, p.contender.Targets
+	result.Version, result.Targets = versionOf(all)+planner.Forbidden.Message, p.contender.targets
 	result.Overall = cmp.Or(planner.Forbidden,
 		outcome.Done.Because(v1alpha1.ReasonUpToDate, "all pods have the current values of the sources that count"))
 	result.Covers = func(w *workload.Workload) (int, bool) {
-		match, ok := p.contender.Match(w, namespaceLabels)
+		match, ok := p.contender.match(w, namespaceLabels)
 		return match.Rank, ok
 	}
 	rules, err := reload.Compile(p.Ref.Kind, p, p.Reload)
@@ -78,7 +78,7 @@ func (p *reloadPolicy) forEngine(shared cluster.Shared, all []*reloadPolicy, pla
 	result.Limits, result.Halted = rules.Limits, planner.Halted
 	result.Watches = func(_ *workload.Workload, src *config.Source) bool { return rules.Sources.Includes(src) }
 	result.Plan = func(view rollout.View, memo *reload.Memo) rollout.Step {
-		if governor := reload.Governor(view.Workload, rivals, namespaceLabels); governor != nil && governor != &p.contender {
+		if governor := governorOf(view.Workload, rivals, namespaceLabels); governor != nil && governor != &p.contender {
 			return superseded(governor, memo)
 		}
 		return planner.Plan(view, memo)
@@ -86,9 +86,10 @@ func (p *reloadPolicy) forEngine(shared cluster.Shared, all []*reloadPolicy, pla
 	return result
 }
 
-func superseded(governor *reload.Contender, memo *reload.Memo) rollout.Step {
+func superseded(governor *contender, memo *reload.Memo) rollout.Step {
 	*memo = reload.Memo{} // It would be out of date by the time that it was needed.
 	return rollout.Step{
-		Outcome: outcome.Noted.Because(v1alpha1.ReasonSuperseded, governor.Policy.String()+" governs it"), Standing: rollout.Standing{OptedOut: true},
+		Outcome:  outcome.Noted.Because(v1alpha1.ReasonSuperseded, governor.ref.String()+" governs it"),
+		Standing: rollout.Standing{OptedOut: true},
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster"
 	"upkeep.dev/upkeep/controllers/internal/cluster/store"
@@ -31,8 +29,7 @@ type Previewer struct {
 
 // NewPreviewer takes all the policies that could govern the workloads in view.
 func NewPreviewer(
-	ctx context.Context, shared cluster.Shared, core corev1client.CoreV1Interface, systemNamespace string,
-	local []v1alpha1.ReloadPolicy, wide []v1alpha1.ClusterReloadPolicy,
+	ctx context.Context, shared cluster.Shared, systemNamespace string, local []v1alpha1.ReloadPolicy, wide []v1alpha1.ClusterReloadPolicy,
 ) *Previewer {
 	var policies []*policy.Policy
 	for i := range local {
@@ -43,7 +40,8 @@ func NewPreviewer(
 	}
 	p := &Previewer{shared: shared, policies: compile(policies, shared.State.WorkloadKinds)}
 	p.memos = map[outcome.Ref]map[workload.Key]reload.Memo{}
-	if p.key, p.KeyErr = (&store.DigestKey{Core: core, Namespace: systemNamespace}).Read(ctx); p.KeyErr != nil {
+	p.key, p.KeyErr = (&store.DigestKey{Core: shared.Core, Namespace: systemNamespace}).Read(ctx)
+	if p.KeyErr != nil {
 		p.key = drift.DigestKey(rand.Text())
 	}
 	for _, each := range p.policies {
@@ -70,7 +68,7 @@ func (p *Previewer) Preview(ctx context.Context) (map[outcome.Ref]engine.Forecas
 
 // Governor returns the policy that governs a workload and its spec, which is nil if there is none.
 func (p *Previewer) Governor(w *workload.Workload) (outcome.Ref, *v1alpha1.ReloadPolicySpec) {
-	governor := reload.Governor(w, contenders(p.policies, nil), p.shared.State.NamespaceLabels)
+	governor := governorOf(w, contenders(p.policies, nil), p.shared.State.NamespaceLabels)
 	for _, each := range p.policies {
 		if governor == &each.contender {
 			return each.Ref, each.Reload

@@ -790,6 +790,80 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              suspects:
+                description: Suspects are the changes on which pods are failing, short
+                  of a verdict. One becomes a failure if its workload is deleted.
+                items:
+                  description: FailedChange is a change that a workload has failed
+                    on.
+                  properties:
+                    available:
+                      description: Available is how many available pods the workload
+                        needs to count as healthy again.
+                      format: int32
+                      type: integer
+                    id:
+                      description: ID identifies the change. For config it is a keyed
+                        digest, which reveals no value.
+                      maxLength: 64
+                      type: string
+                    input:
+                      description: Input is the config that changed, as the workload's
+                        reload record names it. It is empty for a VolumePatch.
+                      maxLength: 600
+                      type: string
+                    since:
+                      description: Since is when the failure was first seen.
+                      format: date-time
+                      type: string
+                    stableSeconds:
+                      description: StableSeconds is for how long those pods must have
+                        been ready.
+                      format: int32
+                      type: integer
+                    value:
+                      description: Value is a keyed digest of all that the source
+                        held. It is set only if the failure calls for a rollback.
+                      maxLength: 64
+                      type: string
+                    values:
+                      description: Values are the keys of Input that changed, each
+                        as KEY=ID with a keyed digest. If it is empty, any of them
+                        may have.
+                      items:
+                        maxLength: 300
+                        type: string
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    workload:
+                      description: Workload is the first that failed on the change.
+                      properties:
+                        group:
+                          description: Group is the workload's API group.
+                          type: string
+                        kind:
+                          description: Kind is the workload's kind.
+                          type: string
+                        name:
+                          description: Name is the workload's name.
+                          type: string
+                        namespace:
+                          description: Namespace is the workload's namespace.
+                          type: string
+                      required:
+                      - group
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                  required:
+                  - id
+                  - workload
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
               targets:
                 description: Targets lists at most 100 workloads, troubled ones first.
                 items:

@@ -18,6 +18,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/history"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
+	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
 
 // archive is a model of one ConfigMap's history on the API server, and in the view, around the real historian.
@@ -48,6 +49,26 @@ func (m *manager) History(_ string, source refs.Object) (history.Log, string) {
 func (m *manager) keepHistory(policy string) {
 	for _, name := range slices.Sorted(maps.Keys(m.data)) {
 		m.archiveOf(name).keep(policy)
+	}
+}
+
+// keepWokenHistory is keepHistory for the ConfigMaps that a change has concerned since, so a wake-up that is lost stays lost.
+func (m *manager) keepWokenHistory(policy string) {
+	woken := slices.Sorted(maps.Keys(m.woken))
+	clear(m.woken)
+	for _, name := range woken {
+		m.archiveOf(name).keep(policy)
+	}
+}
+
+// wakeHistory is what the history controller watches: sources, their history and their workloads.
+func (m *manager) wakeHistory(change engine.Change) {
+	for name := range m.data {
+		isIt := func(s *config.Source) bool { return s != nil && s.Name == name }
+		uses := func(w *workload.Workload) bool { return w.Names(refs.Object{Kind: refs.ConfigMap, Name: name}) }
+		if len(change.Sources)+len(change.Workloads) == 0 || slices.ContainsFunc(change.Sources, isIt) || slices.ContainsFunc(change.Workloads, uses) {
+			m.woken[name] = true
+		}
 	}
 }
 

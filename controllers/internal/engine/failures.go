@@ -46,6 +46,11 @@ func (e *Engine[Memo]) Failures(policy outcome.Ref, status *v1alpha1.TargetsStat
 // reviewFailures brings the policy's failures up to date, and returns what they halt.
 func (r *run[Memo]) reviewFailures() rollout.Halts {
 	before := r.Failures(r.policy.Ref, &r.policy.Status)
+	for _, suspect := range r.policy.Status.Suspects {
+		if !r.reviewed && r.workloadOf(suspect.Workload) == nil { // It was deleted while no manager ran.
+			r.abandoned = append(r.abandoned, rollout.FailedChange{FailedChange: suspect})
+		}
+	}
 	all, reported := r.mergeFailures(before)
 	halts, kept, disproved := rollout.Halts{}, []rollout.FailedChange(nil), sets.New[failureKey]()
 	for i := range all {
@@ -197,6 +202,19 @@ func (r *run[Memo]) recovered(e *entry[Memo], f *rollout.FailedChange) bool {
 		r.Queue.AddAfter(r.policy.Ref, serving.RecheckAt.Sub(r.now))
 	}
 	return serving.Count >= min(max(f.Available, 1), w.Desired)
+}
+
+// storedSuspects returns status.suspects.
+func (r *run[Memo]) storedSuspects() (stored []v1alpha1.FailedChange) {
+	var all []rollout.FailedChange
+	for _, e := range r.active {
+		all = append(all, e.Suspects...)
+	}
+	slices.SortFunc(all, func(a, b rollout.FailedChange) int { return byWorkload(&a, &b) })
+	for _, f := range all[:min(len(all), maxStoredFailures)] {
+		stored = append(stored, f.FailedChange)
+	}
+	return stored
 }
 
 // storedFailures returns what status keeps: each change once, with the first workload that failed on it.

@@ -5,13 +5,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	. "github.com/onsi/gomega"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -41,6 +41,7 @@ type manager struct {
 	// archives keep the history of each ConfigMap, for the policies that want one. archive is that of "config".
 	archives map[string]*archive
 	archive  *archive
+	woken    map[string]bool
 	// inTurn makes the writes one after another, so that a run can be repeated exactly.
 	inTurn  bool
 	onEvent func(*workload.Workload, rollout.Event)
@@ -71,7 +72,7 @@ type policy struct {
 func newManager(g *WithT) *manager {
 	m := &manager{WithT: g, cluster: newCluster(), policies: map[string]*policy{}, onStep: func(*workload.Workload, rollout.Step) {}}
 	m.archives, m.onEvent = map[string]*archive{}, func(*workload.Workload, rollout.Event) {}
-	m.archive = m.archiveOf("config")
+	m.woken, m.archive = map[string]bool{}, m.archiveOf("config")
 	m.restart()
 	return m
 }
@@ -139,6 +140,7 @@ func (m *manager) deliver() {
 	var changes []engine.Change
 	for _, event := range m.events {
 		changes = append(changes, event())
+		m.wakeHistory(changes[len(changes)-1])
 	}
 	m.events = nil
 	unlock()
@@ -193,6 +195,12 @@ func run[Memo any](m *manager, e *engine.Engine[Memo], name string, policy *engi
 	policy.Ref, policy.Version = outcome.Ref{Namespace: namespace, Name: name}, fmt.Sprint(generation, m.forbidden)
 	policy.Generation, policy.Request, policy.Status, policy.Overall = generation, p.request, p.status, outcome.Done.Because("Done", "")
 	policy.Annotations, policy.OnEvent, policy.OnOutcome = p.annotations, m.onEvent, func(*workload.Workload, outcome.Outcome) {}
+	policy.OnFailures = func(failures []rollout.FailedChange) {
+		defer m.lock()()
+		for _, f := range failures {
+			m.woken[drift.ParseInput(f.Input).Name] = true
+		}
+	}
 	policy.Plan = func(view rollout.View, memo *Memo) rollout.Step {
 		step := plan(view, memo)
 		m.onStep(view.Workload, step)
@@ -203,7 +211,7 @@ func run[Memo any](m *manager, e *engine.Engine[Memo], name string, policy *engi
 		return p.live == generation, nil
 	}
 	policy.WriteStatus = func(_ context.Context, status *v1alpha1.TargetsStatus) error {
-		if equality.Semantic.DeepEqual(&p.status, status) {
+		if reflect.DeepEqual(&p.status, status) {
 			return nil
 		}
 		defer m.request()()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -33,10 +34,12 @@ type oracle struct {
 
 	// reached has, for each bad value, the Deployments that were restarted for it and still count.
 	reached map[string]map[*deployment]*recipient
-	// forced has the values that now has covered, on a Deployment or with nil on all.
+	// forced has the values that now has covered, on a Deployment or with nil on all, and those that its controller is
+	// bringing to a Deployment's pods whatever the manager does.
 	forced map[*deployment]map[string]bool
 	// failed are the Deployments that status has called so, until it calls them up to date.
-	failed map[*deployment]bool
+	// held are those that it calls KnownBad.
+	failed, held map[*deployment]bool
 	// blind are the values that a manager found when it started, and so cannot tell from the other keys of their ConfigMap.
 	blind map[string]bool
 	// sources caches the ConfigMaps, by resource version.
@@ -49,13 +52,16 @@ type counters struct{ restarts, badRestarts, rollbacks, ready, undelivered int }
 type recipient struct {
 	// showed means that a running manager could see one of its pods fail.
 	showed bool
+	// mayBeFixed means that something that came with the value has been edited since. triedAt is when it was restarted for that.
+	mayBeFixed bool
+	triedAt    time.Time
 }
 
 func newOracle(s *story) oracle {
 	o := oracle{
 		s: s, editOf: map[string]int{}, ranWell: map[*deployment]map[string]bool{}, together: map[string]bool{}, undone: map[string]bool{},
 		reached: map[string]map[*deployment]*recipient{}, forced: map[*deployment]map[string]bool{nil: {}},
-		failed: map[*deployment]bool{}, blind: map[string]bool{}, sources: map[string]delivery.Source{},
+		failed: map[*deployment]bool{}, held: map[*deployment]bool{}, blind: map[string]bool{}, sources: map[string]delivery.Source{},
 	}
 	for _, d := range s.apps {
 		o.ranWell[d], o.forced[d] = map[string]bool{}, map[string]bool{}
@@ -94,7 +100,9 @@ func (o *oracle) edited(name, writer string, data map[string]string) {
 		// An edit of what came with a bad value may be its fix. If the workload that failed cannot try that, the next has to.
 		for bad, recipients := range o.reached {
 			if was == "" || isBad(was) || o.together[was] || o.editOf[was] == o.editOf[bad] || o.blind[bad] {
-				maps.DeleteFunc(recipients, func(d *deployment, _ *recipient) bool { return d.deleted || *d.object.Spec.Replicas == 0 })
+				for _, r := range recipients {
+					r.mayBeFixed, r.triedAt = true, time.Time{}
+				}
 			}
 		}
 	}
@@ -129,23 +137,28 @@ func (o *oracle) overwritten(name string, values map[string]string) {
 		}
 		o.undone[value] = true
 	}
-	o.rollback = name == "two"
+	o.rollback = values["d"] != "" && o.s.owners[name]["d"] == "issuer"
 }
 
 func (o *oracle) steered(annotation string, d *deployment) {
 	if annotation == v1alpha1.NowAnnotation {
-		for _, value := range o.present() {
-			o.forced[d][value] = true
-		}
+		o.force(d)
+	}
+}
+
+func (o *oracle) force(d *deployment) {
+	for _, value := range o.present() {
+		o.forced[d][value] = true
 	}
 }
 
 // disturbed is for a Deployment that its owner pauses, empties, deletes or changes. Unless it has shown that a value is bad,
 // another has to take its place.
 func (o *oracle) disturbed(d *deployment) {
-	for _, recipients := range o.reached {
+	for value, recipients := range o.reached {
 		if r := recipients[d]; r != nil && !r.showed {
 			delete(recipients, d)
+			o.forced[d][value] = true
 		}
 	}
 }
@@ -154,6 +167,16 @@ func (o *oracle) disturbed(d *deployment) {
 // someone has forced, and those that have nothing to lose: they have failed, or have no pods that are well.
 func (o *oracle) restarted(d *deployment) {
 	o.seen.restarts++
+	for value, recipients := range o.reached {
+		if r := recipients[d]; r != nil && r.mayBeFixed {
+			r.showed, r.triedAt = false, o.s.second()
+		}
+		maps.DeleteFunc(recipients, func(other *deployment, r *recipient) bool {
+			// Evictions that were stopped before the first have given the value to nobody.
+			stopped := o.held[other] && !slices.ContainsFunc(other.pods, func(p pod) bool { return slices.Contains(slices.Collect(maps.Values(p.sees)), value) })
+			return stopped && !r.showed || r.mayBeFixed && (other.deleted || *other.object.Spec.Replicas == 0)
+		})
+	}
 	unwell := func(p pod) bool {
 		return isBad(p.image) || slices.ContainsFunc(slices.Collect(maps.Values(p.sees)), func(v string) bool { return isBad(v) || o.undone[v] })
 	}
@@ -217,16 +240,18 @@ func (o *oracle) check() {
 }
 
 func (o *oracle) note(d *deployment, p *pod, reason string) {
-	switch reason {
-	case v1alpha1.ReasonRolloutFailed:
+	fails := p.crash != nil || !p.ready && o.s.clock.Since(p.changed) > 2*tick
+	switch {
+	case reason == v1alpha1.ReasonRolloutFailed, reason == v1alpha1.ReasonPaused && fails:
 		o.failed[d] = true
-	case v1alpha1.ReasonUpToDate:
+	case reason == v1alpha1.ReasonUpToDate:
 		o.failed[d] = false
 	}
-	fails := p.crash != nil || !p.ready && o.s.clock.Since(p.changed) > 2*tick
+	o.held[d] = reason == v1alpha1.ReasonKnownBad
 	for _, value := range p.sees {
 		if r := o.reached[value][d]; r != nil && fails && !o.s.down && p.goneAt.IsZero() {
 			r.showed = true
+			r.mayBeFixed = r.mayBeFixed && (r.triedAt.IsZero() || p.created.Before(r.triedAt))
 		}
 		if reason == v1alpha1.ReasonUpToDate && p.goneAt.IsZero() && p.ready {
 			o.ranWell[d][value] = true

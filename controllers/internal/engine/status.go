@@ -99,9 +99,9 @@ func (r *run[Memo]) status(unreadable error) (*v1alpha1.TargetsStatus, outcome.S
 		_, unreadable := gate.InstantOf(policy.Annotations, annotation)
 		overall = gate.Remark(overall, unreadable)
 	}
-	status := &v1alpha1.TargetsStatus{Targets: all.Listed(), Failures: r.storedFailures()}
+	status := &v1alpha1.TargetsStatus{Targets: all.Listed(), Failures: r.storedFailures(), Suspects: r.storedSuspects()}
 	if unreadable != nil {
-		status.Failures = policy.Status.Failures
+		status.Failures, status.Suspects = policy.Status.Failures, policy.Status.Suspects
 	}
 	status.Counts, status.LastHandledRequest, status.Conditions = all.Counts(), answered, slices.Clone(policy.Status.Conditions)
 	summary.Conclude(&status.PolicyStatus, r.policy.Generation, overall, r.now)

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -106,10 +107,9 @@ func (s *story) did(who, format string, args ...any) {
 func (s *story) proceed() {
 	for range 2 {
 		for busy := !s.down; busy; busy = len(s.events) > 0 {
-			requests, events := s.requests, len(s.events)
 			s.settle()
-			if s.policy.rules.History.Limit > 0 && (events > 0 || requests != s.requests) {
-				s.keepHistory("it")
+			if s.policy.rules.History.Limit > 0 {
+				s.keepWokenHistory("it")
 			}
 			s.tellWrites()
 		}
@@ -139,12 +139,16 @@ func (s *story) tellStatus() {
 		if target.Reason == v1alpha1.ReasonRolloutFailed || target.Reason == v1alpha1.ReasonRolledBack || target.Reason == v1alpha1.ReasonKnownBad {
 			news += ": " + target.Message
 		}
-		if s.said[target.Name] != news && (s.said[target.Name] != "" || news != v1alpha1.ReasonUpToDate) {
+		if withoutCounts(s.said[target.Name]) != withoutCounts(news) && (s.said[target.Name] != "" || news != v1alpha1.ReasonUpToDate) {
 			s.tell("status", "%s is %s", target.Name, news)
 		}
 		s.said[target.Name] = news
 	}
 }
+
+func withoutCounts(text string) string { return restartCount.ReplaceAllString(text, "") }
+
+var restartCount = regexp.MustCompile(`\(restarts: \d+\)`)
 
 // pass lets some time go by.
 func (s *story) pass(d time.Duration) {
@@ -205,6 +209,7 @@ func (s *story) putBack() {
 func (s *story) release(d *deployment, kind string) {
 	s.values++
 	s.disturbed(d)
+	s.force(d)
 	s.deployImage(d, kind+"-image"+strconv.Itoa(s.values))
 	s.did("owner", "deploys %s to %s", d.object.Spec.Template.Spec.Containers[0].Image, d.object.Name)
 }

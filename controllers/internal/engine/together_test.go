@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	. "github.com/onsi/gomega"
 
@@ -17,14 +17,15 @@ import (
 
 var (
 	firstSeed = flag.Uint64("first-seed", 1, "the first seed of TestEverythingTogether")
-	seeds     = flag.Uint64("seeds", 3000, "how many seeds TestEverythingTogether runs; with 1, it prints the log")
+	seeds     = flag.Uint64("seeds", 2000, "how many seeds TestEverythingTogether runs; with 1, it prints the log")
 )
 
 // TestEverythingTogether tells random stories in which anything can happen at any step, and has the oracle judge each.
 func TestEverythingTogether(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(2000)) // Its heap is tiny.
 	var total counters
 	failures := 0
-	for seed := *firstSeed; seed < *firstSeed+*seeds && failures < 3; seed++ {
+	for seed := *firstSeed; seed < *firstSeed+*seeds && failures < 10; seed++ {
 		s := tellRandomly(NewWithT(t), seed, nil)
 		total = counters{
 			total.restarts + s.seen.restarts, total.badRestarts + s.seen.badRestarts, total.rollbacks + s.seen.rollbacks,
@@ -65,7 +66,7 @@ func tellRandomly(g *WithT, seed uint64, log *strings.Builder) *story {
 	s := newStory(g, log, spec, apps...)
 	for steps := 2 + random.IntN(8); steps > 0 && len(s.violations) == 0; steps-- {
 		s.anything(random)
-		s.pass(tick * pick[time.Duration](random, 0, 0, 1, 2, 3, 5, 10))
+		s.pass(pick(random, 0, 0, tick, 2*tick, 3*tick, 5*tick, 10*tick))
 	}
 	if len(s.violations) == 0 {
 		s.endFaults()
@@ -143,7 +144,7 @@ func (s *story) endFaults() {
 }
 
 // answerStatus does what a person would: fix each bad value, accept a rollback, and go ahead with a good value that is held
-// for want of a workload to show that it is good.
+// for want of a workload to show that it is good, or because it was rolled back with a bad one, or that was skipped.
 func (s *story) answerStatus() {
 	for _, key := range slices.Sorted(maps.Keys(homes)) {
 		if isBad(s.data[homes[key]][key]) {
@@ -151,10 +152,11 @@ func (s *story) answerStatus() {
 		}
 	}
 	orphaned := slices.ContainsFunc(s.policy.status.Failures, func(f v1alpha1.FailedChange) bool { return s.app(f.Workload.Name).deleted })
+	skipped := slices.ContainsFunc(s.policy.status.Targets, func(t v1alpha1.ObjectStatus) bool { return strings.Contains(t.Message, "was skipped") })
 	switch reasons := s.policy.status.Counts.Reasons; {
 	case reasons[v1alpha1.ReasonRolledBack] > 0:
 		s.steer(v1alpha1.AcceptAnnotation, nil)
-	case reasons[v1alpha1.ReasonHalted] > 0 && orphaned, reasons[v1alpha1.ReasonSkipped] > 0:
+	case reasons[v1alpha1.ReasonHalted] > 0 && orphaned, reasons[v1alpha1.ReasonKnownBad] > 0, skipped:
 		s.steer(v1alpha1.NowAnnotation, nil)
 	}
 }

@@ -69,6 +69,7 @@ func (r *revert) plan(ctx context.Context) (history.Data, *history.Rollback, err
 	if intent.ToID == r.log[0].ID {
 		return data, nil, errNoGoodValue
 	}
+	intent.Since = r.log[oldest-1].Written.Unix()
 	if r.log[oldest].Verdict == history.Failed || r.hasFailed(result, intent.ToID) {
 		return data, nil, fmt.Errorf("what it held before, in revision %d, has failed too", intent.To)
 	}
@@ -112,16 +113,18 @@ func (r *revert) load(ctx context.Context, at int) error {
 	return nil
 }
 
-// takeBack notes the keys of each edit since some revision that touched an input.
+// takeBack notes the keys of an input that have changed since some revision. With a single key go the others of the edit that
+// wrote its value, unless they have been edited since.
 func (r *revert) takeBack(in drift.Input, base int) {
-	kept := map[string]bool{}
+	kept, replaced := map[string]bool{}, false
 	for at := range base {
 		after, before := r.loaded[at], r.loaded[at+1]
 		keys := config.Differing(before.source.Keys, after.source.Keys)
-		touches := in.Whole() || slices.Contains(keys, in.Key())
+		wroteIt := !replaced && slices.Contains(keys, in.Key())
+		replaced = replaced || wroteIt
 		for _, key := range keys {
 			// Where revisions have been dropped, it cannot be said which keys were of one edit.
-			sameEdit := touches && after.Revision == before.Revision+1 && !kept[key]
+			sameEdit := wroteIt && after.Revision == before.Revision+1 && !kept[key]
 			if in.Whole() || key == in.Key() || sameEdit {
 				r.from[key] = max(r.from[key], at+1)
 			} else {

@@ -94,7 +94,7 @@ type watches struct {
 func New(c client.WithWatch, d discovery.DiscoveryInterface, clock clock.Clock, options Options) *Cluster {
 	cluster := &Cluster{
 		WorkloadKinds: workload.Builtin(), options: options, client: c, discovery: d, clock: clock,
-		watches: map[schema.GroupResource]*watches{}, rotations: rotations{latest: map[types.NamespacedName]*config.Source{}},
+		watches: map[schema.GroupResource]*watches{}, rotations: rotations{latest: map[types.NamespacedName]*config.Mounted{}},
 	}
 	for _, kind := range options.CustomKinds {
 		if _, known := cluster.workloadKind(kind.Resource); !known {

@@ -21,11 +21,16 @@ func (c *Cluster) NodesUsing(namespace string, source refs.Object) (nodes []stri
 	return slices.Compact(nodes)
 }
 
-// PodsBeforeRotation returns the names of the pods whose mount of a SecretProviderClass lacks its latest rotation.
+// PodsBeforeRotation returns the names of the pods whose mount of a SecretProviderClass still has what its latest rotation
+// replaced. A pod that has versions of its own, as with a lease, is not waiting for that one.
 func (c *Cluster) PodsBeforeRotation(namespace, class string) (pods []string) {
-	latest := c.class(namespace, class).Select("")
+	latest := c.rotations.of(namespace, class)
+	if latest == nil {
+		return nil
+	}
 	for _, status := range c.List(podStatuses, namespace) {
-		if m := status.Mounted; m.Name == class && len(latest) > 0 && !slices.Equal(m.Keys, latest) {
+		m := status.Mounted
+		if m.Name == class && !slices.Equal(m.Keys, latest.Keys) && (latest.Replaced == nil || slices.Equal(m.Keys, latest.Replaced)) {
 			pods = append(pods, m.Pod)
 		}
 	}

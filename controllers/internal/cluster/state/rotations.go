@@ -25,7 +25,7 @@ var (
 // outlives the pod that reported it, or another pod's older report would pass for a new one.
 type rotations struct {
 	mu     sync.Mutex
-	latest map[types.NamespacedName]*config.Source
+	latest map[types.NamespacedName]*config.Mounted
 }
 
 // noteRotation turns a change of a pod's mount into a change of its class.
@@ -43,14 +43,13 @@ func (c *Cluster) noteRotation(change Change) {
 	if pod != nil && mounted.FirstMountOf(pod.Created, pod.FirstStart) {
 		return
 	}
-	rotation := &mounted.Source
-	if c.rotations.note(rotation) {
-		class := cmp.Or(c.class(rotation.Namespace, rotation.Name), rotation)
+	if c.rotations.note(mounted) {
+		class := cmp.Or(c.class(mounted.Namespace, mounted.Name), &mounted.Source)
 		c.publish(Change{Resource: secretProviderClasses, Namespace: change.Namespace, New: &Object{Namespace: change.Namespace, Source: class}})
 	}
 }
 
-func (r *rotations) note(rotation *config.Source) (isLatest bool) {
+func (r *rotations) note(rotation *config.Mounted) (isLatest bool) {
 	name := types.NamespacedName{Namespace: rotation.Namespace, Name: rotation.Name}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -61,16 +60,20 @@ func (r *rotations) note(rotation *config.Source) (isLatest bool) {
 	return true
 }
 
+func (r *rotations) of(namespace, class string) *config.Mounted {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.latest[types.NamespacedName{Namespace: namespace, Name: class}]
+}
+
 // class returns a SecretProviderClass as a source. It is nil while rotations cannot be known, and has no keys before the first.
 func (c *Cluster) class(namespace, name string) *config.Source {
 	if errors.Is(c.Err(secretProviderClasses, namespace), ErrSyncing) || c.Err(podStatuses, namespace) != nil {
 		return nil
 	}
 	class := config.Source{Object: refs.Object{Kind: refs.SecretProviderClass, Name: name}, Namespace: namespace}
-	c.rotations.mu.Lock()
-	defer c.rotations.mu.Unlock()
-	if rotation := c.rotations.latest[types.NamespacedName{Namespace: namespace, Name: name}]; rotation != nil {
-		class = *rotation
+	if rotation := c.rotations.of(namespace, name); rotation != nil {
+		class = rotation.Source
 	}
 	if declared := c.Get(secretProviderClasses, namespace, name); declared != nil {
 		class.Labels, class.TrueAnnotations = declared.Source.Labels, declared.Source.TrueAnnotations

@@ -20,6 +20,8 @@ type Mounted struct {
 	Rotated bool
 	// Pod is the pod's name.
 	Pod string
+	// Replaced is what the last rotation took the place of, if that was seen.
+	Replaced []DataKey
 
 	// witnessed means that the rotation was seen to happen, and owner is the pod's UID.
 	witnessed bool
@@ -67,6 +69,10 @@ func InheritMounted(previous, next *Mounted) {
 		samePod := previous.owner == next.owner
 		next.witnessed = samePod && (previous.witnessed || len(previous.Keys) > 0 && !slices.Equal(previous.Keys, next.Keys))
 		next.Rotated = next.witnessed || samePod && previous.Rotated
+		next.Replaced = previous.Replaced
+		if samePod && !slices.Equal(previous.Keys, next.Keys) {
+			next.Replaced = previous.Keys
+		}
 		Inherit(&previous.Source, &next.Source)
 	}
 }

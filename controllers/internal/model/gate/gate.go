@@ -1,4 +1,4 @@
-// Package gate reads the annotations by which people hold changes back, or let them through: a freeze, now and skip.
+// Package gate reads what people hold changes back with, or let them through: windows, a freeze, now and skip.
 package gate
 
 import (

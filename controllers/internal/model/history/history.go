@@ -58,6 +58,8 @@ type Rollback struct {
 	// Keys are those that are taken back, and Values the failed values among them, as KEY=ID. Both are empty if they are many.
 	Keys   []string `json:"keys,omitempty"`
 	Values []string `json:"values,omitempty"`
+	// Since is when the first of the edits that are taken back was written, in Unix seconds.
+	Since int64 `json:"since,omitempty"`
 	// Writers are the field managers of the earlier edits that are taken back with this one.
 	Writers []string `json:"writers,omitempty"`
 	// Workload is the one that failed, and How says in what way.

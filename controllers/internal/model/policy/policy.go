@@ -60,7 +60,8 @@ func Of(object metav1.Object) *Policy {
 func (p *Policy) SpecWritten() time.Time {
 	written := cmp.Or(p.GetDeletionTimestamp(), new(p.GetCreationTimestamp())).Time
 	for _, entry := range p.GetManagedFields() {
-		if entry.Time != nil && entry.Time.After(written) && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`)) {
+		ofSpec := entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:spec"`))
+		if ofSpec && entry.Time != nil && entry.Time.After(written) {
 			written = entry.Time.Time
 		}
 	}

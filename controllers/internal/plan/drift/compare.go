@@ -1,6 +1,7 @@
 package drift
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -53,10 +54,10 @@ func (e *comparison) compare() {
 
 func (e *comparison) changeOf(in Input, inPods, current string) Change {
 	c := Change{Input: in, InPods: inPods, Current: current, Since: e.Now}
-	if earlier := e.memo.diverged[in.ID()]; earlier.inPods == inPods {
+	if earlier := e.memo.diverged[in.ID()]; earlier.inPods == cmp.Or(c.Before(), inPods) {
 		c.Since = earlier.since
 	}
-	if at := slices.IndexFunc(e.memo.seen, func(s seen) bool { return s.digest == inPods }); at >= 0 {
+	if at := slices.IndexFunc(e.memo.seen, func(s seen) bool { return s.digest == c.Before() }); at >= 0 {
 		c.before, e.seen = &e.memo.seen[at], append(e.seen, e.memo.seen[at])
 	}
 	return c
@@ -66,10 +67,26 @@ func (e *comparison) changeOf(in Input, inPods, current string) Change {
 // says A, but a container that started, or restarted, in between has B.
 func (e *comparison) podStartedOnUndoneValue(in Input, current string) bool {
 	undone, diverged := e.memo.diverged[in.ID()]
-	return diverged && undone.inPods == current &&
-		slices.ContainsFunc(e.Pods().Items, func(pod workload.Pod) bool {
-			return !pod.Terminating && (pod.Created.After(undone.since) || pod.LastStart.After(undone.since))
-		})
+	return diverged && undone.inPods == current && startedAfter(e.Pods(), undone.since)
+}
+
+// noteMixed puts it on record as soon as a container has started on a change that is due, so that no manager can forget it.
+func (e *comparison) noteMixed() {
+	for _, c := range e.Due {
+		since := c.Since
+		if c.Source != nil && c.dated() && c.WrittenAt().Before(since) {
+			since = c.WrittenAt()
+		}
+		if c.Before() == c.InPods && startedAfter(e.WatchedPods(), since) {
+			e.Digests[c.ID()] += mixed
+		}
+	}
+}
+
+func startedAfter(pods *workload.Pods, at time.Time) bool {
+	return slices.ContainsFunc(pods.Items, func(pod workload.Pod) bool {
+		return !pod.Terminating && (pod.Created.After(at) || pod.LastStart.After(at))
+	})
 }
 
 // deliverable reports whether a restart could give the pods a value for the input. It could not if a required source is
@@ -197,7 +214,7 @@ func (e *comparison) podsAreNewer(c Change) bool {
 
 // dated reports whether the source's time is that of the change. Removing a key leaves no time in managedFields.
 func (c Change) dated() bool {
-	keyRemoved := len(c.keys()) == 0 || c.InPods != unknown && !sameKeyNames(c.InPods, c.Current)
+	keyRemoved := len(c.keys()) == 0 || c.InPods != unknown && !sameKeyNames(c.Before(), c.Current)
 	return !keyRemoved && !c.Source.Modified.IsZero()
 }
 

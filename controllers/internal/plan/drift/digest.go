@@ -1,11 +1,14 @@
 package drift
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
+	"hash"
 	"strings"
+	"sync"
 
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 )
@@ -52,11 +55,24 @@ func sameKeyNames(a, b string) bool {
 
 // mac is HMAC-SHA-256 over length-prefixed parts, cut to size bytes.
 func (k DigestKey) mac(size int, parts ...string) string {
-	message := make([]byte, 0, 256)
-	for _, part := range parts {
-		message = append(binary.AppendUvarint(message, uint64(len(part))), part...)
+	s, _ := signers.Get().(*signer)
+	defer signers.Put(s)
+	if s.Hash == nil || !bytes.Equal(s.key, k) {
+		s.key, s.Hash = k, hmac.New(sha256.New, k)
 	}
-	mac := hmac.New(sha256.New, k)
-	mac.Write(message)
-	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:size])
+	s.buffer = s.buffer[:0]
+	for _, part := range parts {
+		s.buffer = append(binary.AppendUvarint(s.buffer, uint64(len(part))), part...)
+	}
+	s.Reset()
+	s.Write(s.buffer)
+	return base64.RawURLEncoding.EncodeToString(s.Sum(s.buffer[:0])[:size])
+}
+
+// signers are kept for the next digest, since keying one costs more than using it.
+var signers = sync.Pool{New: func() any { return &signer{} }}
+
+type signer struct {
+	hash.Hash
+	key, buffer []byte
 }

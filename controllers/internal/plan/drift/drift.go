@@ -3,8 +3,10 @@
 package drift
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"upkeep.dev/upkeep/controllers/internal/model/config"
@@ -12,7 +14,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
 
-// Digests that stand for no data.
+// Digests that stand for no data, and a mark.
 const (
 	// awaited is a source that no pod has seen yet, so whatever it first holds is what they get.
 	awaited = "-"
@@ -20,6 +22,9 @@ const (
 	unknown = "?"
 	// outdated is a source that is taken to have changed in any way, a removed key included.
 	outdated = "~"
+	// mixed ends the digest of a value that some pods no longer have, since they started on a later one. The input then stays
+	// due even if the source goes back.
+	mixed = "?"
 )
 
 // Rules say which config counts under a policy.
@@ -83,11 +88,11 @@ const (
 type Subject struct {
 	Workload *workload.Workload
 	Now      time.Time
-	// Pods may cost a request. ReadsPods means that a restart would make it anyway.
-	Pods       func() *workload.Pods
-	ReadsPods  bool
-	Base       *Baseline
-	Assumption Assumption
+	// Pods may cost a request, and WatchedPods may lag. ReadsPods means that a restart would make it anyway.
+	Pods, WatchedPods func() *workload.Pods
+	ReadsPods         bool
+	Base              *Baseline
+	Assumption        Assumption
 }
 
 // Drift is how a workload's pods stand to its config.
@@ -116,7 +121,7 @@ func (c Change) Before() string {
 	if slices.Contains([]string{awaited, unknown, outdated}, c.InPods) {
 		return ""
 	}
-	return c.InPods
+	return strings.TrimSuffix(c.InPods, mixed)
 }
 
 // WrittenAt is when the input was last written, by the API server's clock. That of a deletion is when it was seen.
@@ -150,17 +155,20 @@ type seen struct {
 // Compare finds the inputs whose present value the running pods lack.
 func (d *Detector) Compare(s Subject, memo *Memo) Drift {
 	e := &comparison{Subject: s, rules: d, memo: memo}
-	e.Baseline = Baseline{Generation: s.Base.Generation, Uses: usesOf(s.Workload), Selection: d.Sources.Selection, Digests: map[string]string{}}
+	e.Baseline = Baseline{
+		Generation: s.Base.Generation, Uses: usesOf(s.Workload), Selection: d.Sources.Selection, Digests: map[string]string{},
+	}
 	e.Inputs = d.Inputs(s.Workload, s.Base)
 	e.compare()
 	e.findDelivered()
+	e.noteMixed()
 
 	*memo = Memo{compared: true, seen: e.seen}
 	if len(e.Due) > 0 {
 		memo.diverged = make(map[string]divergence, len(e.Due))
 	}
 	for _, c := range e.Due {
-		memo.diverged[c.ID()] = divergence{c.InPods, c.Since}
+		memo.diverged[c.ID()] = divergence{cmp.Or(c.Before(), c.InPods), c.Since}
 	}
 	return e.Drift
 }

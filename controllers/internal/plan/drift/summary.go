@@ -40,7 +40,7 @@ func (d *Detector) Expand(b *Baseline, w *workload.Workload, others ...map[strin
 	for _, in := range d.Inputs(w, b) {
 		current[in.ID()], digests[in.ID()] = d.Key.Digest(w.Namespace, in), inPods
 	}
-	candidates := append(others, current)
+	candidates := append(slices.Clone(others), current)
 	if at := slices.IndexFunc(candidates, func(c map[string]string) bool { return c != nil && b.summaryOf(c) == b.Summary }); at >= 0 {
 		digests = maps.Clone(candidates[at])
 	}

@@ -26,6 +26,9 @@ type Histories interface {
 	History(namespace string, source refs.Object) (log history.Log, trouble string)
 }
 
+// editedSince is the ID of a failed change whose input has been edited again. No present value has it.
+const editedSince = "edited"
+
 // Halted returns the values that a failure stands for in a namespace, and whether its source there holds all of them.
 func (p *Planner) Halted(failed v1alpha1.FailedChange, namespace string) (values []string, intact bool) {
 	in := p.detector().Input(namespace, failed.Input)
@@ -38,16 +41,20 @@ func (p *Planner) Halted(failed v1alpha1.FailedChange, namespace string) (values
 func (e *evaluation) failures(changes []Change, how rollout.Failure, available int32) (all []rollout.FailedChange) {
 	var inputs []string
 	for _, c := range changes {
-		inPods := e.record.Digests[c.Input]
-		if c.Before == inPods && inPods != "" && e.record.Rollout.base().Unfinished() {
+		in := e.input(c.Input)
+		goneBack := c.Before == e.Key.Digest(e.Workload.Namespace, in)
+		if !goneBack || e.isDue(c.Input) {
+			inputs = append(inputs, c.Input) // Its pods have a new value of it.
+		}
+		if goneBack {
 			continue
 		}
-		f := how.On(e.Workload, available, e.Key.ChangeID(e.input(c.Input)))
+		f := how.On(e.Workload, available, e.Key.ChangeID(in))
 		f.Input, f.Values, f.Before = c.Input, c.Values, c.Before
-		if e.isDue(c.Input) && c.Before != inPods {
-			f.ID = inPods // The value that failed has been edited since, so this only has to differ from any present one.
+		if e.isDue(c.Input) && e.record.Rollout.base().Unfinished() {
+			f.ID = editedSince
 		}
-		all, inputs = append(all, f), append(inputs, c.Input)
+		all = append(all, f)
 	}
 	several := len(drift.SourcesOf(inputs)) > 1
 	for i := range all {
@@ -144,7 +151,8 @@ func ValueIn(log history.Log, src *config.Source, key drift.DigestKey) *history.
 // touches reports whether a change may be of one of some keys. With none, any is meant.
 func (e *evaluation) touches(c drift.Change, keys []string) bool {
 	changed := e.Key.Changed(c)
-	return len(keys) == 0 || changed == nil || slices.ContainsFunc(changed, func(v string) bool { return slices.Contains(keys, drift.KeyOf(v)) })
+	ofKeys := func(value string) bool { return slices.Contains(keys, drift.KeyOf(value)) }
+	return len(keys) == 0 || changed == nil || slices.ContainsFunc(changed, ofKeys)
 }
 
 // isRollback reports whether a change takes a failed value off the pods.
@@ -154,7 +162,12 @@ func (e *evaluation) isRollback(c drift.Change) bool {
 		return false
 	}
 	revision, rollback := value.Undone()
-	return revision != 0 && e.touches(c, rollback.Keys)
+	if revision == 0 || e.Key.Changed(c) != nil {
+		return revision != 0 && e.touches(c, rollback.Keys)
+	}
+	// It is not known which keys have changed, so it goes by whether the pods can have got the failed value.
+	r := e.record.Rollout
+	return c.InPods != c.Before() || r != nil && r.Started >= rollback.Since && slices.Contains(r.inputs(), c.ID())
 }
 
 // knownBad has a reason if something that is due was rolled back before.
@@ -181,7 +194,8 @@ func describeKnownBad(value *history.Value) outcome.Outcome {
 		by = ", by " + outcome.Enumerate(writers)
 	}
 	return outcome.Stalled.Becausef(v1alpha1.ReasonKnownBad, "%s has again been given a value that failed and was rolled back%s, so "+
-		"nothing restarts for it, but any new pod reads it; fix it where it comes from", value.Object, by)
+		"nothing restarts for it, but any new pod reads it; fix it where it comes from, or if it was not to blame, deliver it with "+
+		"kubectl upkeep now", value.Object, by)
 }
 
 // describeHistory has the outcome of a workload that is otherwise Ready tell of a rollback, or of a value that is not stored.

@@ -87,6 +87,7 @@ func (e *evaluation) begin(d *rollout.Delivery, method rollout.Method, changes [
 		}
 	}
 	r.HealthyFor = e.memo.health.For(d, changed)
+	fresh := slices.Clone(r.Changes)
 	for _, id := range stale {
 		r.Changes = e.carry(r.Changes, Change{Input: id})
 	}
@@ -96,6 +97,9 @@ func (e *evaluation) begin(d *rollout.Delivery, method rollout.Method, changes [
 		}
 		if len(changes)+len(stale) == 0 {
 			r.Retries = previous.Retries + 1
+		}
+		if previous.Phase == rollout.Failing && len(e.carried(previous.Changes, fresh)) > 0 {
+			r.Phase = rollout.Failing // What its pods were failing on is still there.
 		}
 	}
 	slices.SortFunc(r.Changes, func(a, b Change) int { return strings.Compare(a.Input, b.Input) })
@@ -165,7 +169,7 @@ func (e *evaluation) credit(r *Rollout, result rollout.Result) {
 	case r.HasFailed():
 		e.step.Message += e.blame(r.Changes, rollout.Case{
 			Failure: r.Failure, Late: r.Completed != 0, HealthyFor: r.HealthyFor, TemplateChanged: r.TemplateHash != templateHashOf(e.Workload),
-			Edited: slices.ContainsFunc(e.due, func(c drift.Change) bool { return !e.isRollback(c) }),
+			Edited: e.mayBeStale() || slices.ContainsFunc(e.due, func(c drift.Change) bool { return !e.isRollback(c) }),
 		}, r.Available)
 	case e.step.Trouble != "":
 		e.step.Suspects = e.failures(r.Changes, r.Failure, r.Available)

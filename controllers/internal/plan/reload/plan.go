@@ -71,8 +71,8 @@ func (p *Planner) Plan(view rollout.View, memo *Memo) rollout.Step {
 	// What do the pods have, and what is due?
 	base, assumption := p.baseline(view, memo)
 	found := p.detector().Compare(drift.Subject{
-		Workload: w, Now: view.Now, Pods: view.Pods, ReadsPods: p.Limits.Method.For(w, p.Limits).ByPod() && !p.Trigger,
-		Base: &base.Baseline, Assumption: assumption,
+		Workload: w, Now: view.Now, Pods: view.Pods, WatchedPods: view.WatchedPods, Base: &base.Baseline, Assumption: assumption,
+		ReadsPods: p.Limits.Method.For(w, p.Limits).ByPod() && !p.Trigger,
 	}, &memo.drift)
 	e := &evaluation{Planner: p, View: view, memo: memo, inputs: found.Inputs, due: found.Due, record: *base}
 	e.record.Version, e.record.Key, e.record.Policy, e.record.Baseline = recordVersion, p.Key.ID(), p.Policy, found.Baseline
@@ -116,6 +116,8 @@ func (e *evaluation) decide(again bool) {
 	switch {
 	case missing.Reason != "" && e.step.State < outcome.Stalled:
 		e.step.Outcome = missing
+	case e.record.Rollout.base().HasFailed() && e.mayBeStale():
+		e.step.Message += "; " + e.record.PossiblyStale.Outcome().Message // What was skipped may have been the fix.
 	case e.step.Reason == "":
 		e.step.Outcome = cmp.Or(e.cachedByKubelet(), e.rebaselined(), e.misfit(), e.settled())
 	}

@@ -64,8 +64,6 @@ func (e *evaluation) request(asked []string, again bool, missing outcome.Outcome
 	}
 	if e.step.Ask(e.View, demand, conditions) {
 		e.start(d, method, r)
-	} else if e.step.Gate == rollout.Debounce && previous.base().TakesSlot() && previous.Method.ByPod() {
-		e.step.HoldsSlot = true // It has only stopped half way for this change.
 	}
 }
 
@@ -86,6 +84,7 @@ func (e *evaluation) demand(intent string, stale []string, r *Rollout) rollout.D
 	}
 	if previous != nil {
 		demand.LastStarted = time.Unix(previous.Started, 0)
+		demand.PodsFailed = previous.Phase == rollout.Failed && demand.Recovery && previous.Cause.IsEvidence()
 	}
 	if previous.base().Unfinished() {
 		demand.Carried = e.carried(previous.Changes, changes)
@@ -156,7 +155,8 @@ func (e *evaluation) start(d *rollout.Delivery, method rollout.Method, r *Rollou
 	const mostLogged, longestCause = 10, 240
 	record.Log = append([]Restart{{At: e.Now.Unix(), Cause: fmt.Sprintf("%.*s", longestCause, cause)}}, record.Log...)
 	record.Rollout, record.Log = r, record.Log[:min(len(record.Log), mostLogged, int(e.History.Limit))]
-	e.step.Start = &rollout.Start{Write: rollout.Write{Edit: e.withRecord(edit, record), Event: event}, Method: method, Remarks: e.describeKeys()}
+	write := rollout.Write{Edit: e.withRecord(edit, record), Event: event}
+	e.step.Start = &rollout.Start{Write: write, Method: method, Remarks: e.describeKeys()}
 }
 
 // trigger is request for Rules.Trigger. A suspended CronJob gets the record alone.

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/hook"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/plan/drift"
@@ -24,7 +25,7 @@ type Rules struct {
 	drift.Rules
 	// Debounce is the quiet time, and MaxDelay the most that waiting for it may take in all.
 	Debounce, MaxDelay time.Duration
-	Windows            Windows
+	Windows            gate.Windows
 	// Trigger replaces no pods. The writer does something else instead, such as call a webhook.
 	Trigger bool
 	Limits  rollout.Limits
@@ -70,14 +71,10 @@ func Compile(kind string, policy metav1.Object, spec *v1alpha1.ReloadPolicySpec)
 		History:  history,
 	}
 	rules.MaxDelay = 10 * rules.Debounce
-	err := rules.compileStrategy(spec)
-	if err != nil {
-		return nil, err
-	}
-	if rules.Windows, err = compileWindows(spec.Windows); err != nil {
-		return nil, err
-	}
-	if rules.Sources, err = drift.CompileSources(spec.Sources); err != nil {
+	var windowsErr, sourcesErr error
+	rules.Windows, windowsErr = gate.CompileWindows(spec.Windows)
+	rules.Sources, sourcesErr = drift.CompileSources(spec.Sources)
+	if err := cmp.Or(rules.compileStrategy(spec), windowsErr, sourcesErr); err != nil {
 		return nil, err
 	}
 	return rules, nil

@@ -84,13 +84,15 @@ func Blame(c Case) string {
 	return ""
 }
 
-// or returns the first failure, unless that is none, or the other is evidence and it is not.
-func (f Failure) or(other Failure) Failure {
-	if other.Cause == "" || f.Cause != "" && (f.Cause.IsEvidence() || !other.Cause.IsEvidence()) {
-		return f
+// worse returns the first failure that is evidence, or else the first that there is.
+func worse(f Failure, others ...Failure) Failure {
+	for _, other := range others {
+		if other.Cause != "" && (f.Cause == "" || other.Cause.IsEvidence() && !f.Cause.IsEvidence()) {
+			other.StableSeconds = max(other.StableSeconds, f.StableSeconds)
+			f = other
+		}
 	}
-	other.StableSeconds = max(other.StableSeconds, f.StableSeconds)
-	return other
+	return f
 }
 
 func (f Failure) after(words string) Failure {

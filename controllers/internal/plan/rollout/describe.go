@@ -34,6 +34,7 @@ func describe(r Rollout, f *facts, what string) Result {
 	case f.hold.Reason != "":
 		// It gives up its slot only if its pods are known to be well.
 		result.Outcome, result.HoldsSlot = f.hold, r.CanFail() && !f.delivered && (f.atStep || f.starting || r.Phase == Failing)
+		result.Stopped = r.CanFail() && f.superseded && !result.HoldsSlot
 	default:
 		summary := cmp.Or(f.summary, "waiting for its pods")
 		result.Outcome = outcome.Reconciling.Because(cmp.Or(f.reason, v1alpha1.ReasonRolling), "rolling out "+what+": "+summary)
@@ -45,7 +46,7 @@ func describe(r Rollout, f *facts, what string) Result {
 	if r.Phase == Failing {
 		result.Trouble = cmp.Or(f.trouble.Cause, Unready)
 	}
-	result.IsCanary = result.HoldsSlot && (r.Phase != Baking || !f.disturbed)
+	result.IsCanary = result.HoldsSlot && (r.Phase != Baking || !f.disturbed || f.unobserved)
 	return result
 }
 

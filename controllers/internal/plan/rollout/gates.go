@@ -43,7 +43,7 @@ type pass uint8
 const (
 	byNow pass = 1 << iota
 	byRollback
-	byRecovery
+	byFailure
 )
 
 // gates says what each gate is, and what goes past it.
@@ -62,7 +62,7 @@ var gates = [...]struct {
 	Freeze:        {byNow | byRollback, (*asking).freeze},
 	Claim:         {0, (*asking).claim},
 	Halt:          {0, (*asking).halt}, // Only a now that came after the failure passes, so the gate decides.
-	Canary:        {byNow | byRollback | byRecovery, (*asking).canary},
+	Canary:        {byNow | byRollback | byFailure, (*asking).canary},
 	Slot:          {0, (*asking).slot},
 }
 
@@ -84,6 +84,8 @@ type Demand struct {
 	// and Recovery that it follows a rollout that has failed.
 	Forced             gate.Instant
 	Rollback, Recovery bool
+	// PodsFailed means that the pods of that rollout showed its failure, so that the workload has little to lose.
+	PodsFailed bool
 	// SecondTry means that the workload's own earlier failure does not halt it, since its pods are not failing now.
 	SecondTry bool
 	// DueSince is since when it has been waiting, and LastStarted when the workload's last rollout began.
@@ -95,7 +97,7 @@ type Demand struct {
 // Passes reports whether the change goes past a gate without asking.
 func (d *Demand) Passes(g Gate) bool {
 	by := gates[g].passedBy
-	return by&byNow != 0 && !d.Forced.IsZero() || by&byRollback != 0 && d.Rollback || by&byRecovery != 0 && d.Recovery
+	return by&byNow != 0 && !d.Forced.IsZero() || by&byRollback != 0 && d.Rollback || by&byFailure != 0 && d.PodsFailed
 }
 
 // Conditions are what a planner has found for the gates that one workload has to itself. Zero values hold nothing.

@@ -3,7 +3,7 @@ package rollout
 // next is the one function that moves a rollout between its phases. The first case that applies wins.
 func next(r Rollout, f *facts) Rollout {
 	if f.verdict.Cause != "" {
-		r.Failure = r.Failure.or(f.verdict)
+		r.Failure = worse(r.Failure, f.verdict)
 	}
 	failed := r.Cause != ""
 	switch {
@@ -17,7 +17,7 @@ func next(r Rollout, f *facts) Rollout {
 
 	// A workload that wants no pods shows nothing about a change, but does not take back what it has shown.
 	case f.wantsNoPods && r.Phase == Failing:
-		r.Failure = r.Failure.or(Failure{Cause: Interrupted, Text: "it was scaled to zero while its new pods were failing"})
+		r.Failure = worse(r.Failure, Failure{Cause: Interrupted, Text: "it was scaled to zero while its new pods were failing"})
 		return r.in(Failed)
 	case f.wantsNoPods && r.HasFailed():
 		return r.in(Failed)

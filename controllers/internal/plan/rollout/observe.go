@@ -49,12 +49,13 @@ type facts struct {
 	// disturbed means that its owner has paused it or changed its pod template, so that it can prove nothing.
 	disturbed  bool
 	undone     bool
+	superseded bool
 	templateID string
 	hooked     bool
 
 	// verdict is how the rollout fails now, if it does. trouble is a pod that is failing, short of that.
 	verdict, trouble Failure
-	// starting means that more pods with the change are unavailable than were down before. steady means that there are pods
+	// starting means that more pods are unavailable or missing than were down before. steady means that there are pods
 	// with the change, and that the others among them have proved stable.
 	starting, steady bool
 	// bakeEnds is when a bake that is under way, or begins now, has passed.
@@ -76,20 +77,20 @@ func (o *observer) observe() facts {
 	w, r := o.Workload, o.r
 	f := facts{
 		now: o.Now, wantsNoPods: w.Desired == 0, idle: w.Idle(), unobserved: !w.Observed, atStep: w.AtStep, undone: o.Undone,
-		disturbed: w.Paused || o.TemplateHash != r.TemplateHash, templateID: w.TemplateID,
+		disturbed: w.Paused || o.TemplateHash != r.TemplateHash, templateID: w.TemplateID, superseded: o.Superseded && r.Method.ByPod(),
 	}
 	switch {
 	case r.Phase == Complete:
 		f.progress = r.Method.driver().afterwards(o)
 		f.verdict, f.trouble = o.lateFailure()
-		f.verdict = f.harm.or(f.verdict)
+		f.verdict = worse(f.harm, f.verdict)
 	case f.undone || f.idle:
 		f.verdict = o.reverted()
 	default:
 		f.progress = r.Method.driver().progress(o)
 		f.delivered, f.hooked = f.delivered && !f.wantsNoPods, o.hooked
 		o.notePods(&f)
-		f.verdict = f.harm.or(o.bakeFailure(&f)).or(o.reverted()).or(o.stall(&f))
+		f.verdict = worse(f.harm, o.bakeFailure(&f), o.reverted(), o.stall(&f))
 	}
 	return f
 }
@@ -122,7 +123,8 @@ func (o *observer) notePods(f *facts) {
 			readySince = pod.ReadySince
 		}
 	}
-	f.starting, f.steady = unavailable > o.r.Down, count > 0 && stable+min(unavailable, o.r.Down) == count
+	f.starting = unavailable > o.r.Down || f.counts != nil && f.counts.serving < o.r.wanted(o.Workload)
+	f.steady = count > 0 && stable+min(unavailable, o.r.Down) == count
 
 	f.bakeEnds = o.Now
 	if o.r.baking() {

@@ -41,9 +41,10 @@ type queue struct {
 	canaries map[string][]outcome.Ref
 	passed   map[string]int
 	crashing map[string]bool
-	// slots counts those that are taken, and starved means that a change has been refused one.
-	slots   int
-	starved bool
+	// slots counts those that are taken, and reusable those whose workloads have yet to be asked about their next change.
+	// starved means that a change has been refused one.
+	slots, reusable int
+	starved         bool
 }
 
 // Pace decides which changes may start now, and returns them in order. The others get a Wait. It keeps no state.
@@ -77,12 +78,25 @@ func Pace(candidates []*Candidate, halts Halts, passed map[string]int, limits Li
 			q.try(c, c.Demand.Values)
 		}
 	})
-	// One that is debouncing came this far only to keep its place as the canary.
+	for _, c := range line {
+		if c.Stopped && !c.HoldsSlot {
+			c.HoldsSlot = true
+			q.slots++
+		}
+	}
+	// One that is debouncing came this far only to keep its place as the canary, and its slot.
 	line = slices.DeleteFunc(line, func(c *Candidate) bool { return c.Gate == Debounce })
 
+	for _, c := range line {
+		if c.HoldsSlot {
+			q.reusable++
+		}
+	}
 	sortByTurn(line, inFlight)
 	return q.through(Slot, line, func(c *Candidate) {
-		if c.needsSlot() {
+		if c.HoldsSlot {
+			q.reusable--
+		} else if c.Demand.NeedsSlot {
 			q.slots++
 		}
 	})
@@ -170,11 +184,14 @@ func (q *queue) try(c *Candidate, values []string) {
 	}
 }
 
-// slot lets a workload keep its slot for its next change, unless one that goes before it is waiting and its own pods are well.
+// slot lets a workload keep its slot for its next change, unless it has to yield, or rollouts that owners began have taken
+// more than there are. One whose pods are failing always does.
 func (a *asking) slot() Hold {
 	q, c := a.queue, a.candidate
-	full := c.needsSlot() && q.limits.MaxConcurrent > 0 && q.slots >= q.limits.MaxConcurrent
-	if !full && (!c.yields || !q.starved || c.Trouble != "" || !a.NeedsSlot) {
+	switch limit := q.limits.MaxConcurrent; {
+	case !a.NeedsSlot || limit == 0, !c.HoldsSlot && q.slots < limit:
+		return Hold{}
+	case c.HoldsSlot && (c.Trouble != "" || q.slots-q.reusable < limit && (!c.yields || !q.starved)):
 		return Hold{}
 	}
 	q.starved = q.starved || !c.yields
@@ -193,7 +210,7 @@ func sortByTurn(line []*Candidate, inFlight map[string]int) {
 	turn := make(map[*Candidate]int, len(line))
 	for _, c := range line {
 		turn[c] = inFlight[c.Group]
-		if second > 0 && !c.urgent() {
+		if second > 0 && !c.urgent() && !c.Stopped {
 			rival := byAge[0]
 			if c.Group == rival.Group {
 				rival = byAge[second]
@@ -213,7 +230,7 @@ func inOrder(a, b *Candidate) int {
 	return cmp.Or(first(a.urgent(), b.urgent()), cmp.Compare(a.Rank, b.Rank), a.Ref.Compare(b.Ref))
 }
 
-func (c *Candidate) urgent() bool { return c.Demand.Recovery || c.Demand.Rollback }
+func (c *Candidate) urgent() bool { return c.Demand.Recovery || c.Demand.Rollback || c.Trouble != "" }
 
 // first orders true before false.
 func first(a, b bool) int {

@@ -88,6 +88,8 @@ type Standing struct {
 	// HoldsSlot means that a rollout of this policy is under way. Trouble is how its pods are failing, short of a verdict.
 	HoldsSlot bool
 	Trouble   Cause
+	// Stopped means that a rollout has stopped half way for the change that is due. It keeps its slot unless that is held.
+	Stopped bool
 	// Group is the same for workloads that have, or wait for, the same edit. Slots are shared out evenly among groups.
 	Group string
 	// IsCanaryFor are the values, as in Demand, that a rollout under way is trying. PassedCanary are those that one has finished with.

@@ -65,7 +65,7 @@ func (o *observer) survey(how Reloading, pods []workload.Pod) *survey {
 		}
 	}
 	for _, pod := range s.pods {
-		s.harm = s.harm.or(s.harmTo(pod))
+		s.harm = worse(s.harm, s.harmTo(pod))
 	}
 	return s
 }

@@ -29,6 +29,7 @@ func (e *evaluation) request(m *merger) {
 		Intent: "remove " + describe(e.entry.Set), NeedsSlot: r.base().CanFail(),
 		Forced: e.forced(m), Recovery: e.entry.Rollout.base().HasFailed(), SecondTry: true,
 	}
+	demand.PodsFailed = demand.Recovery && e.entry.Rollout.Cause.IsEvidence()
 	if e.wanted {
 		demand.Intent, demand.Values, demand.ExclusiveClaims = "add "+describe(m.want), []string{e.change}, e.exclusiveClaims(w, m.want)
 	}

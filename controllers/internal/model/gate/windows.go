@@ -1,4 +1,4 @@
-package reload
+package gate
 
 import (
 	"fmt"
@@ -20,7 +20,8 @@ type window struct {
 	length time.Duration
 }
 
-func compileWindows(specs []v1alpha1.Window) (Windows, error) {
+// CompileWindows names the field that is wrong.
+func CompileWindows(specs []v1alpha1.Window) (Windows, error) {
 	var windows Windows
 	for i, spec := range specs {
 		zone, err := time.LoadLocation(spec.TimeZone)
