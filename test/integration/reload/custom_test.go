@@ -2,6 +2,7 @@ package reload_test
 
 import (
 	"fmt"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -38,7 +39,8 @@ var _ = Describe("A declared kind", func() {
 		a.await("Reconciling", "Paused")
 		a.report("rollout/web", `"observedGeneration":"%s","phase":"Degraded","abort":true`)
 		Expect(a.await("Stalled", "RolloutFailed")).To(ContainSubstring("the rollout was aborted"))
-		a.report("rollout/web", healthyRollout+`,"abort":false`)
+		By("completing while a blue-green rollout keeps its old pods")
+		a.report("rollout/web", strings.Replace(healthyRollout, `"replicas":2`, `"replicas":4`, 1)+`,"abort":false`)
 		a.await("Ready", "UpToDate")
 
 		By("restarting a Rollout that has a workloadRef through its Deployment")

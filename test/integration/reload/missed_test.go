@@ -68,6 +68,8 @@ var _ = Describe("No restart is missed", func() {
 		a.MustKubectl("delete", "configmap", "frozen")
 		a.Apply(documents(sources("two", "AQ==", "one"), frozen("two")))
 		want := rollouts{"env": 1, "env-from": 1, "sub-path": 1, "sub-path-expr": 1, "init-env": 1, "init-volume": 1, "frozen": 1}
+		Eventually(a.SettledRollouts).Should(Equal(want))
+		a.empty("frozen")
 		a.expect(Equal(want))
 
 		By("restarting nothing for a change of mode")

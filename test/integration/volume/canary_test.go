@@ -40,4 +40,22 @@ var _ = Describe("Canaries and freezes", func() {
 		a.Freeze("2001-01-01T00:00:00Z")
 		a.expect(Equal(rollouts{"a": 1, "b": 1}))
 	})
+
+	It("keeps a now through a restart of the manager, but not for a later edit", func() {
+		a := running(workload{Name: "a"})
+		a.Freeze(time.Now().Add(time.Hour).Format(time.RFC3339))
+		a.declare(mounting("ca"))
+		a.await("Ready", "Frozen")
+		harness.Manager.Kill()
+		a.MustKubectl("annotate", "volumepatches", "--all", "upkeep.dev/now="+time.Now().Format(time.RFC3339Nano))
+		time.Sleep(2 * time.Second) // Longer than one watch is allowed to be ahead of another.
+		Expect(harness.Manager.Start()).To(Succeed())
+		a.expect(Equal(rollouts{"a": 1}))
+
+		a.declare("volumes: [{name: w, emptyDir: {}}], mounts: [{name: w, mountPath: /w}]")
+		a.await("Ready", "Frozen")
+		harness.RestartManager()
+		harness.Reevaluate(a.patch)
+		Expect(a.reasons()).To(Equal(reasons{"a": "Frozen"}))
+	})
 })

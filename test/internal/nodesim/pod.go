@@ -101,7 +101,7 @@ func (s *Simulator) awaitRoom(ctx context.Context, pod *corev1.Pod, room string)
 		return errWaiting
 	}
 	pod.Status.Conditions = []corev1.PodCondition{
-		{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable},
+		{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: "no node has room"},
 	}
 	return cmp.Or(s.client.Status().Update(ctx, pod), errWaiting)
 }
