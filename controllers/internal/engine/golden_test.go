@@ -131,6 +131,24 @@ var stories = map[string]struct {
 			s.expectValue("c", "good2")
 		},
 	},
+	"a-skipped-edit-may-be-the-fix": {cautious, three[:1], func(s *story, api *deployment) {
+		s.edit("git", "a", broken)
+		s.setFrozen(true)
+		s.pass(10 * time.Second)
+		s.edit("git", "b", good)
+		s.steer(v1alpha1.SkipAnnotation, api)
+		s.pass(time.Minute)
+		s.expect(reasons{"api": "RolloutFailed"})
+		s.expectValue("b", "good2")
+	}},
+	"a-failing-canary-gets-another-key-and-is-paused": {cautious, three[:2], func(s *story, api *deployment) {
+		s.edit("git", "a", crashes)
+		s.pass(15 * time.Second)
+		s.edit("git", "b", good)
+		s.setPaused(api, true)
+		s.pass(10 * time.Second)
+		s.expect(reasons{"api": "Paused", "db": "WaitingForCanary"})
+	}},
 	"an-issuer-is-rolled-back-once": {cautious, []app{{"api", 1, []read{{"two", ""}}}}, func(s *story, _ *deployment) {
 		s.issuer = true
 		s.edit("issuer", "d", crashes)

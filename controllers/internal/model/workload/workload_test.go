@@ -129,3 +129,19 @@ func TestBadDeclarationsAreRefused(t *testing.T) {
 		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(strconv.Quote(text))))
 	}
 }
+
+func TestTheSlowestReadinessProbeOfAPodCounts(t *testing.T) {
+	const quick = "{name: app, readinessProbe: {periodSeconds: 1, failureThreshold: 2}}"
+	for spec, want := range map[string]time.Duration{
+		"containers: [{name: app}]":                                       0,
+		"containers: [{name: app, readinessProbe: {}}]":                   31 * time.Second,
+		"containers: [{name: app, readinessProbe: {periodSeconds: 999}}]": 5 * time.Minute,
+		"containers: [" + quick + "]":                                     3 * time.Second,
+		"{containers: [" + quick + "], initContainers: [{name: proxy, restartPolicy: Always, readinessProbe: {}}]}": 31 * time.Second,
+	} {
+		g, pod := NewWithT(t), &corev1.Pod{}
+		pod.OwnerReferences = []metav1.OwnerReference{{Controller: new(true)}}
+		g.Expect(yaml.UnmarshalStrict([]byte(spec), &pod.Spec)).To(Succeed())
+		g.Expect(workload.PodOf(pod).ProbeLag).To(Equal(want), spec)
+	}
+}
