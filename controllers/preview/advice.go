@@ -41,8 +41,8 @@ func (e *examination) governed(ctx context.Context) error {
 		if u.rules == nil || w.Mode == workload.NextRun {
 			continue
 		}
-		if u.doubt != nil {
-			e.findf(u.ref, v1alpha1.ReasonPossiblyStale, "%s", u.doubt.Outcome().Message)
+		if u.stale != nil {
+			e.findf(u.ref, v1alpha1.ReasonPossiblyStale, "%s", u.stale.Outcome().Message)
 		}
 		if w.ProbeLag == 0 && w.MinReady == 0 && u.rules.Limits.Bake == 0 {
 			e.findf(u.ref, ReasonNoReadinessProbe, "%s restarts it, and its pods count as available as soon as they start, "+

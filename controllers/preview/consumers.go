@@ -53,8 +53,8 @@ type consumer struct {
 	// rules is nil unless a valid policy governs it. included are the sources that count whole under them.
 	rules    *reload.Rules
 	included []refs.Object
-	// doubt is set if it is PossiblyStale.
-	doubt *reload.PossiblyStale
+	// stale is set if it is PossiblyStale.
+	stale *reload.PossiblyStale
 	// listed are the workloads in that policy's status.
 	listed []v1alpha1.ObjectStatus
 }
@@ -86,7 +86,8 @@ func (c *Cluster) workloadConsumers(ctx context.Context) (all []*consumer, err e
 			continue
 		}
 		u := &consumer{ref: w.Ref(), uses: w.Uses, workload: w}
-		if u.policy, u.spec = previewer.Governor(w); u.spec != nil {
+		u.policy, u.spec = previewer.Governor(w)
+		if u.spec != nil {
 			u.rules, _ = reload.Compile(u.policy.Kind, &metav1.ObjectMeta{Name: u.policy.Name}, u.spec)
 			u.listed = listed[outcome.Ref{Namespace: u.policy.Namespace, Name: u.policy.Name}]
 		} else if u.rules = reload.RulesOnRecord(w); u.rules != nil && slices.Contains(c.unlisted, kinds.ClusterReloadPolicies) {
@@ -97,7 +98,7 @@ func (c *Cluster) workloadConsumers(ctx context.Context) (all []*consumer, err e
 		}
 		if u.rules != nil {
 			u.included = u.rules.Included(c.state, w.Namespace)
-			u.doubt = u.rules.PossiblyStale(w, c.state.WatchedPods(w).Items, c.state)
+			u.stale = u.rules.PossiblyStale(w, c.state.WatchedPods(w).Items, c.state)
 		}
 		all = append(all, u)
 	}

@@ -174,8 +174,8 @@ func (c *Cluster) link(u *consumer, object refs.Object) (link Link) {
 		included.Arrival, included.Message = u.delivery(refs.Use{Object: object}, c.state)
 		link.Uses = append(link.Uses, included)
 	}
-	if u.doubt != nil && slices.Contains(u.doubt.Sources, object.String()) {
-		link.Notes = append(link.Notes, v1alpha1.ReasonPossiblyStale+": "+u.doubt.Outcome().Message)
+	if u.stale != nil && slices.Contains(u.stale.Sources, object.String()) {
+		link.Notes = append(link.Notes, v1alpha1.ReasonPossiblyStale+": "+u.stale.Outcome().Message)
 	}
 	if src == nil || u.workload == nil || !slices.ContainsFunc(link.Uses, func(use Use) bool { return use.Arrival == ArrivesNever }) {
 		return link

@@ -89,9 +89,9 @@ func (c *Cluster) forFiles(planned engine.Planned, hasKey bool) rollout.Step {
 		step.Outcome = noReason
 	case step.Reason == v1alpha1.ReasonRebaselined && !hasKey:
 		step.Outcome = noReason
-		// A workload that has a record has its doubt there, whatever the rules.
-		if doubt := new(reload.Rules).PossiblyStale(w, c.state.WatchedPods(w).Items, c.state); doubt != nil {
-			step.Outcome = doubt.Outcome()
+		// A record says whether pods may be stale, whatever the rules.
+		if stale := new(reload.Rules).PossiblyStale(w, c.state.WatchedPods(w).Items, c.state); stale != nil {
+			step.Outcome = stale.Outcome()
 		}
 	}
 	return step

@@ -79,7 +79,8 @@ func ReleasedBy(ctx context.Context, config *rest.Config, options Options, set *
 		return Released{}, err
 	}
 	plan, err := pruneset.Preview(ctx, c.pruneOptions(set), set, func(ctx context.Context, query state.Query) ([]*state.Object, error) {
-		if query.MetadataOnly = true; query.Selector == nil {
+		query.MetadataOnly = true
+		if query.Selector == nil {
 			return nil, nil
 		}
 		return c.state.Live(ctx, query)

@@ -70,7 +70,8 @@ func (p *reloadPolicy) forEngine(shared cluster.Shared, all []*reloadPolicy, pla
 		return match.Rank, ok
 	}
 	rules, err := reload.Compile(p.Ref.Kind, p, p.Reload)
-	if result.Invalid = cmp.Or(p.Invalid, err); result.Invalid != nil {
+	result.Invalid = cmp.Or(p.Invalid, err)
+	if result.Invalid != nil {
 		return result
 	}
 	rivals := contenders(all, p)

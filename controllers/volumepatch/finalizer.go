@@ -101,7 +101,8 @@ func (r *reconciler) deletedWithParent(ctx context.Context, patch *policy.Policy
 	}
 
 	// A manager that has only Roles may not read CRDs, but discovery stops offering create for one that is going.
-	if wait = patch.GetDeletionTimestamp().Add(discoveryLag).Sub(r.Clock.Now()); wait > 0 {
+	wait = patch.GetDeletionTimestamp().Add(discoveryLag).Sub(r.Clock.Now())
+	if wait > 0 {
 		return false, min(wait, discoveryLag), nil
 	}
 	served, err := r.State.Discover(ctx, resource)

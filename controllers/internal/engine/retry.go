@@ -52,7 +52,8 @@ func backoff(attempts int, limit time.Duration) time.Duration {
 
 // tryAgain forgets what the API server last said, after something happened that may change its answer.
 func (e *entry[Memo]) tryAgain(now time.Time) {
-	if e.dryRunPassed = false; e.retry != nil {
+	e.dryRunPassed = false
+	if e.retry != nil {
 		e.retry.at = now
 	}
 }

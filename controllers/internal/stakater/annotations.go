@@ -122,7 +122,8 @@ func (r *translator) choose(kind refs.Kind) *choice {
 		c.auto = c.auto || on
 	}
 	search := annotations[r.keys.search]
-	if c.search = search == "true"; !slices.Contains([]string{"", "true", "false"}, search) {
+	c.search = search == "true"
+	if !slices.Contains([]string{"", "true", "false"}, search) {
 		r.malformed(r.keys.search, search, "true or false, in lower case")
 	}
 	for _, entry := range split(annotations[keys.reload]) {
@@ -146,7 +147,8 @@ func (r *translator) choose(kind refs.Kind) *choice {
 func split(list string) []string {
 	var entries []string
 	for entry := range strings.SplitSeq(list, ",") {
-		if entry = strings.TrimSpace(entry); entry != "" {
+		entry = strings.TrimSpace(entry)
+		if entry != "" {
 			entries = append(entries, entry)
 		}
 	}

@@ -157,7 +157,8 @@ func create(ctx context.Context, client dynamic.ResourceInterface, r Request) (*
 func (a *Applier) patch(r Request, live *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	config, version := rest.CopyConfig(a.config), r.Mapping.Resource.GroupVersion()
 	config.ContentConfig = resource.UnstructuredPlusDefaultContentConfig()
-	if config.GroupVersion, config.APIPath = &version, "/apis"; version.Group == "" {
+	config.GroupVersion, config.APIPath = &version, "/apis"
+	if version.Group == "" {
 		config.APIPath = "/api"
 	}
 	client, clientErr := rest.RESTClientForConfigAndClient(config, a.http)

@@ -93,7 +93,8 @@ func (a *Applier) extract(live *unstructured.Unstructured, entry metav1.ManagedF
 		return nil, err
 	}
 	for path := range applied.All() {
-		if path = path.Copy(); isSecret(live) && ptr.Deref(path[0].FieldName, "") == "stringData" {
+		path = path.Copy()
+		if isSecret(live) && ptr.Deref(path[0].FieldName, "") == "stringData" {
 			path[0].FieldName = new("data")
 		}
 		stored.Insert(path)

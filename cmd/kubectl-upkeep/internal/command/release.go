@@ -177,7 +177,8 @@ func (p *plugin) mappingAmong(
 		return mapping, err
 	}
 	mapping = &meta.RESTMapping{GroupVersionKind: kind, Resource: kind.GroupVersion().WithResource(crd.Spec.Names.Plural)}
-	if mapping.Scope = meta.RESTScopeNamespace; crd.Spec.Scope == apiextensionsv1.ClusterScoped {
+	mapping.Scope = meta.RESTScopeNamespace
+	if crd.Spec.Scope == apiextensionsv1.ClusterScoped {
 		mapping.Scope = meta.RESTScopeRoot
 	}
 	return mapping, nil

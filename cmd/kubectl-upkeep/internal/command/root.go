@@ -151,7 +151,8 @@ func (p *plugin) addSystemNamespace(command *cobra.Command) {
 
 func (p *plugin) previewOptions() preview.Options {
 	options := p.manager
-	if options.Warn = p.warn; !p.allNamespaces {
+	options.Warn = p.warn
+	if !p.allNamespaces {
 		options.Namespaces = []string{p.namespace}
 	}
 	return options

@@ -44,7 +44,8 @@ func split(text string) iter.Seq[document] {
 				start, offset, filled = end+len(line)-len(content), lines, false
 			}
 			end, lines = end+len(line), lines+1
-			if content = strings.TrimSpace(content); closes || !filled && isPreamble(content) {
+			content = strings.TrimSpace(content)
+			if closes || !filled && isPreamble(content) {
 				start, offset = end, lines
 			} else {
 				filled = true
@@ -62,7 +63,8 @@ func isPreamble(line string) bool {
 }
 
 func cutMarker(line, marker string) (rest string, found bool) {
-	if rest, found = strings.CutPrefix(line, marker); found && (rest == "" || strings.ContainsAny(rest[:1], " \t\r\n")) {
+	rest, found = strings.CutPrefix(line, marker)
+	if found && (rest == "" || strings.ContainsAny(rest[:1], " \t\r\n")) {
 		return rest, true
 	}
 	return line, false

@@ -37,7 +37,8 @@ type budget struct{ bytes, documents, separators, aliased int }
 func (b *budget) text(stream io.Reader) (string, error) {
 	decoded := transform.NewReader(stream, unicode.BOMOverride(transform.Nop))
 	data, err := io.ReadAll(io.LimitReader(decoded, int64(maxBytes-b.bytes)+1))
-	if b.bytes += len(data); b.bytes > maxBytes {
+	b.bytes += len(data)
+	if b.bytes > maxBytes {
 		return "", pastLimit("the input is larger than the limit of %d MiB", maxBytes>>20)
 	}
 	text, number := string(data), 0
@@ -56,7 +57,8 @@ func (b *budget) admit(d document) error {
 	for _, separator := range []string{",", ":", "[", "{", "?", "- ", "-\n", "-\r"} {
 		count += strings.Count(d.text, separator)
 	}
-	switch b.documents, b.separators = b.documents+1, b.separators+count; {
+	b.documents, b.separators = b.documents+1, b.separators+count
+	switch {
 	case b.documents > maxDocuments:
 		return pastLimit("the input has more than the limit of %d documents", maxDocuments)
 	case count > maxDocumentSeparators:
@@ -73,7 +75,8 @@ func (b *budget) weigh(node *yaml.Node, anchors map[*yaml.Node]int) (int, error)
 	if node.Kind == yaml.AliasNode {
 		// An anchor that is not weighed yet contains this alias.
 		weight, finite := anchors[node.Alias]
-		if b.aliased += weight; !finite || b.aliased > maxAliasBytes {
+		b.aliased += weight
+		if !finite || b.aliased > maxAliasBytes {
 			return 0, pastLimit("its aliases expand to more than the limit of %d MiB", maxAliasBytes>>20)
 		}
 		return weight, nil

@@ -160,7 +160,8 @@ func (s *Screen) clip(line string, columns int) string {
 		}
 		clipped += word
 	}
-	if clipped = strings.TrimRight(clipped, " "); s.colour {
+	clipped = strings.TrimRight(clipped, " ")
+	if s.colour {
 		clipped += introducer + "0m"
 	}
 	return clipped + ellipsis

@@ -105,7 +105,8 @@ func (h *handler) inject(ctx context.Context, request *admissionv1.AdmissionRequ
 	}
 
 	var edit *workload.Edit
-	if edit, response.Warnings = write.Inject(planners); edit != nil {
+	edit, response.Warnings = write.Inject(planners)
+	if edit != nil {
 		response.Patches = written.Operations(edit)
 	}
 	return nil

@@ -171,7 +171,8 @@ func (c *Cluster) pages(ctx context.Context, q Query, visit func(client.Object) 
 				return list.GetResourceVersion(), nil
 			}
 		}
-		if next = list.GetContinue(); next == "" {
+		next = list.GetContinue()
+		if next == "" {
 			return list.GetResourceVersion(), nil
 		}
 	}

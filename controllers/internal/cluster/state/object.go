@@ -95,7 +95,8 @@ func (o *Object) projectKind(resource schema.GroupResource, object client.Object
 		o.Source = config.Of(object, now)
 	case *corev1.Secret:
 		// A policy that selects every Secret must not restart workloads for its own history.
-		if o.History = store.HistoryPartOf(whole); whole.Type != v1alpha1.HistorySecretType {
+		o.History = store.HistoryPartOf(whole)
+		if whole.Type != v1alpha1.HistorySecretType {
 			o.Source = config.Of(object, now)
 		}
 		if at, expires := store.Expiry(whole); expires && whole.Type == v1alpha1.BackupSecretType {

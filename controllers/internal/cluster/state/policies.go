@@ -68,7 +68,8 @@ func decodePolicy(resource schema.GroupResource, stored *unstructured.Unstructur
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, p.Object); err != nil {
 		p.Invalid = fmt.Errorf("spec: %w", err)
 	}
-	if p.OnWorkloads = policy.Of(p.Object); p.OnWorkloads == nil {
+	p.OnWorkloads = policy.Of(p.Object)
+	if p.OnWorkloads == nil {
 		return p
 	}
 	if patch := p.OnWorkloads.Volumes; patch != nil {

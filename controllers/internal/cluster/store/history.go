@@ -124,7 +124,8 @@ func (h History) Log(ctx context.Context) (history.Log, error) {
 				parts = append(parts, part)
 			}
 		}
-		if options.Continue = list.Continue; list.Continue == "" {
+		options.Continue = list.Continue
+		if list.Continue == "" {
 			return LogOf(parts), nil
 		}
 	}
@@ -180,7 +181,8 @@ func (h History) Amend(ctx context.Context, entry *history.Entry) error {
 	if err != nil {
 		return fmt.Errorf("its history cannot be written: %w", err)
 	}
-	if entry.ResourceVersion = secret.ResourceVersion; h.Written != nil {
+	entry.ResourceVersion = secret.ResourceVersion
+	if h.Written != nil {
 		h.Written(secret)
 	}
 	return nil

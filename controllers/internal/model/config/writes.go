@@ -53,7 +53,8 @@ func writesBetween(previous, next *Source) (writes []Write) {
 	for _, key := range next.Keys {
 		write := previous.WriteOf(key.Name)
 		if was := previous.Select(key.Name); len(was) == 0 || was[0] != key {
-			if write = next.WriteOf(key.Name); next.Modified.IsZero() {
+			write = next.WriteOf(key.Name)
+			if next.Modified.IsZero() {
 				write.At = next.Seen
 			}
 			write.Seen = next.Seen

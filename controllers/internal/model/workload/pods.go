@@ -172,7 +172,8 @@ func (p *Pod) noteContainers(initial, regular []corev1.ContainerStatus) {
 			p.Trouble = cmp.Or(p.Trouble, state.Waiting.Reason) // Not its message, which could quote a secret.
 		case state.Running != nil:
 			runningSince = latest(state.Running.StartedAt.Time, p.Created) // A node's clock may be behind.
-			if p.LastStart = latest(p.LastStart, runningSince); p.FirstStart.IsZero() || runningSince.Before(p.FirstStart) {
+			p.LastStart = latest(p.LastStart, runningSince)
+			if p.FirstStart.IsZero() || runningSince.Before(p.FirstStart) {
 				p.FirstStart = runningSince
 			}
 		case state.Terminated != nil && state.Terminated.ExitCode == 0 && i < len(initial):

@@ -53,7 +53,8 @@ func Of(kind Kind, object metav1.Object) *Workload {
 	}
 	if template == nil {
 		// Most of these are a Deployment's old ReplicaSets, of which nothing more is kept.
-		if w.Mode = Inert; w.TemplateFrom != "" {
+		w.Mode = Inert
+		if w.TemplateFrom != "" {
 			w.Labels = object.GetLabels()
 		}
 		return w

@@ -54,7 +54,8 @@ func observe(rules *Rules, l *ledger, objects []*Member) *history {
 	h.learned = l.Generation != rules.set.Generation
 	h.addNewcomers()
 	h.recordMembers()
-	if h.hold = h.disagreement(); h.hold.Reason == "" && l.Current != rules.Version {
+	h.hold = h.disagreement()
+	if h.hold.Reason == "" && l.Current != rules.Version {
 		h.moveOn()
 	}
 	h.forget()
@@ -224,7 +225,8 @@ func (h *history) forget() {
 					r.Members = nil
 				}
 			}
-			if members += len(r.Members); members > maxMembers {
+			members += len(r.Members)
+			if members > maxMembers {
 				r.Members = nil
 			}
 		}

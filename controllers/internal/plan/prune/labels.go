@@ -29,7 +29,8 @@ func (l Labels) All(yield func(key, value string) bool) {
 	for rest := string(l); rest != ""; {
 		var key, value string
 		key, rest, _ = strings.Cut(rest, labelEnd)
-		if value, rest, _ = strings.Cut(rest, labelEnd); !yield(key, value) {
+		value, rest, _ = strings.Cut(rest, labelEnd)
+		if !yield(key, value) {
 			return
 		}
 	}

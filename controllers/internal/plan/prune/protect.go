@@ -51,7 +51,8 @@ func (m keepMarker) find(metadata iter.Seq2[string, string]) (string, bool) {
 			continue
 		}
 		for value := range strings.SplitSeq(list, ",") {
-			if value = strings.TrimSpace(value); slices.Contains(m.values, strings.ToLower(value)) {
+			value = strings.TrimSpace(value)
+			if slices.Contains(m.values, strings.ToLower(value)) {
 				return value, true
 			}
 		}

@@ -91,7 +91,8 @@ func (e *evaluation) blame(changes []Change, c rollout.Case, available int32) (r
 			whys = append(whys, fmt.Sprintf("%s is not rolled back, since %s", in.Object, why))
 		}
 	}
-	if whys = slices.Compact(whys); len(whys) > 0 {
+	whys = slices.Compact(whys)
+	if len(whys) > 0 {
 		remarks = "; " + strings.Join(whys[:min(len(whys), 3)], "; ")
 	}
 	return remarks

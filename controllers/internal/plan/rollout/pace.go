@@ -210,7 +210,7 @@ func sortByTurn(line []*Candidate, inFlight map[string]int) {
 	turn := make(map[*Candidate]int, len(line))
 	for _, c := range line {
 		turn[c] = inFlight[c.Group]
-		if second > 0 && !c.urgent() && !c.Stopped {
+		if second > 0 && !c.goesFirst() && !c.Stopped {
 			rival := byAge[0]
 			if c.Group == rival.Group {
 				rival = byAge[second]
@@ -222,15 +222,17 @@ func sortByTurn(line []*Candidate, inFlight map[string]int) {
 		}
 	}
 	slices.SortStableFunc(line, func(a, b *Candidate) int {
-		return cmp.Or(first(a.urgent(), b.urgent()), first(b.yields, a.yields), turn[a]-turn[b])
+		return cmp.Or(first(a.goesFirst(), b.goesFirst()), first(b.yields, a.yields), turn[a]-turn[b])
 	})
 }
 
 func inOrder(a, b *Candidate) int {
-	return cmp.Or(first(a.urgent(), b.urgent()), cmp.Compare(a.Rank, b.Rank), a.Ref.Compare(b.Ref))
+	return cmp.Or(first(a.goesFirst(), b.goesFirst()), cmp.Compare(a.Rank, b.Rank), a.Ref.Compare(b.Ref))
 }
 
-func (c *Candidate) urgent() bool { return c.Demand.Recovery || c.Demand.Rollback || c.Trouble != "" }
+func (c *Candidate) goesFirst() bool {
+	return c.Demand.Recovery || c.Demand.Rollback || c.Trouble != ""
+}
 
 // first orders true before false.
 func first(a, b bool) int {

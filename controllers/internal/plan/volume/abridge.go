@@ -46,7 +46,8 @@ func (r *Record) expand(live []corev1.Volume) {
 // returningTo returns the rollout with another Previous. If that has lost its items, the rollout gets none, and so
 // halts instead of rolling back: a volume without its items would show the pods every key.
 func (r Rollout) returningTo(previous Set, complete bool) *Rollout {
-	if r.Previous = nil; complete {
+	r.Previous = nil
+	if complete {
 		r.Previous = &previous
 	}
 	return &r

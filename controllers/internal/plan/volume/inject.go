@@ -77,7 +77,8 @@ func (p *Planner) inject(w *workload.Workload, a Admission) (_ *workload.Edit, o
 		return nil, problem.Message
 	}
 	if m.changed {
-		if obstacle = cmp.Or(p.heldBack(), p.failedCheck(w, m)); obstacle == "" && a.Stored == nil {
+		obstacle = cmp.Or(p.heldBack(), p.failedCheck(w, m))
+		if obstacle == "" && a.Stored == nil {
 			obstacle = p.refusal(w, m, a.Verify)
 		}
 		if obstacle != "" {

@@ -67,7 +67,8 @@ func FromEnvironment(getenv func(string) string) (sender *Sender, note string, e
 	if sender.endpoint, err = NewEndpoint(get("WEBHOOK_URL"), get("WEBHOOK_PROXY")); err != nil {
 		return nil, "", fmt.Errorf("ALERT_WEBHOOK_URL, ALERT_WEBHOOK_PROXY: %w", err)
 	}
-	if sender.sink = sinks[strings.ToLower(cmp.Or(get("SINK"), "raw"))]; sender.sink == nil {
+	sender.sink = sinks[strings.ToLower(cmp.Or(get("SINK"), "raw"))]
+	if sender.sink == nil {
 		sender.sink, note = raw, "alerts are sent as plain text, since ALERT_SINK is not slack, teams or gchat"
 	}
 	return sender, note, nil

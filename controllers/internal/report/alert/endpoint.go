@@ -29,7 +29,8 @@ func NewEndpoint(target, proxy string) (*Endpoint, error) {
 		return nil, errors.New("the webhook is not an http or https URL")
 	}
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute, ForceAttemptHTTP2: true}
-	if proxy = strings.TrimSpace(proxy); proxy != "" {
+	proxy = strings.TrimSpace(proxy)
+	if proxy != "" {
 		via, err := url.Parse(proxy)
 		if err != nil || via.Host == "" {
 			return nil, errors.New("the proxy is not a URL")
