@@ -50,7 +50,7 @@ type Object struct {
 	Freeze  *gate.Freeze
 
 	controller *prune.Owner
-	// node is that of a pod that has not finished.
+	// node is set for a pod that its kubelet still has.
 	node unique.Handle[string]
 	// namespaceLabels are a Namespace's Labels, unpacked.
 	namespaceLabels map[string]string
@@ -88,7 +88,7 @@ func (o *Object) projectKind(resource schema.GroupResource, object client.Object
 	switch whole := object.(type) {
 	case *corev1.Pod:
 		o.Pod = workload.PodOf(whole)
-		if whole.Spec.NodeName != "" && !workload.Finished(whole) {
+		if workload.OnKubelet(whole) {
 			o.node = unique.Make(whole.Spec.NodeName)
 		}
 	case *corev1.ConfigMap, *corev1.PersistentVolumeClaim:

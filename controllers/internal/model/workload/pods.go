@@ -93,6 +93,12 @@ func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
+// OnKubelet reports whether a kubelet has a pod, and so keeps the sources that it names in its cache. A pod that is being
+// deleted shows as finished some seconds before its kubelet lets go of it, which ends its grace period.
+func OnKubelet(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName != "" && (!Finished(pod) || ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0)
+}
+
 // PodOf takes the snapshot of a pod. It returns nil for one that has finished or has no controller.
 func PodOf(pod *corev1.Pod) *Pod {
 	owner := metav1.GetControllerOfNoCopy(pod)

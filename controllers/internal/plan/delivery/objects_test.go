@@ -56,6 +56,10 @@ func TestPodOf(t *testing.T) {
 	g.Expect(counts()).To(BeTrue(), "its node may be lost")
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{ended}
 	g.Expect(counts()).To(BeFalse())
+	pod.DeletionGracePeriodSeconds = new(int64(30))
+	g.Expect(counts()).To(BeTrue(), "its kubelet has yet to let go of what it has cached for it")
+	pod.DeletionGracePeriodSeconds = new(int64(0))
+	g.Expect(counts()).To(BeFalse(), "only a finalizer keeps it")
 	pod.Status, pod.Spec.NodeName = corev1.PodStatus{}, ""
 	g.Expect(counts()).To(BeFalse())
 }

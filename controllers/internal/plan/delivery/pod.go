@@ -88,12 +88,12 @@ const (
 	Failed
 )
 
-// PodOf takes from a pod what its own object tells. ok is false for one that has no node yet, or has stopped for good.
+// PodOf takes from a pod what its own object tells. ok is false for one that no kubelet has.
 func PodOf(pod *corev1.Pod) (p Pod, ok bool) {
 	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 	// A pod on a lost node is marked as failed while its containers may run.
 	runs := slices.ContainsFunc(statuses, func(status corev1.ContainerStatus) bool { return status.State.Running != nil })
-	if pod.Spec.NodeName == "" || workload.Finished(pod) && !runs {
+	if !workload.OnKubelet(pod) && !runs {
 		return Pod{}, false
 	}
 	p = Pod{

@@ -150,7 +150,7 @@ func (u *User) podSpec(spec *corev1.PodSpec) {
 }
 
 func (u *User) pod(pod *corev1.Pod, podLabels Labels) {
-	if workload.Finished(pod) {
+	if workload.Finished(pod) && !workload.OnKubelet(pod) {
 		return
 	}
 	u.podSpec(&pod.Spec)
