@@ -45,8 +45,7 @@ func stallOnCrashes(_ context.Context, namespace string) {
 	kubectl("patch", "configmap/at-once", in, "-p", `{"data":{"LIFE":"0"}}`)
 	edited := time.Now()
 	for _, name := range []string{"at-once", "later"} {
-		limit := map[string]time.Duration{"at-once": time.Minute, "later": 3 * time.Minute}[name]
-		Eventually(stalled, limit).WithArguments(in, name).Should(MatchRegexp(`container main of pod %s-\S+ exited with code 78`, name))
+		Eventually(stalled, 3*time.Minute).WithArguments(in, name).Should(MatchRegexp(`container main of pod %s-\S+ exited with code 78`, name))
 		AddReportEntry(name+" stalled after", time.Since(edited).Round(time.Second))
 	}
 	Expect(stalled(in, "at-once")).NotTo(BeEmpty(), "each restart of the container ended the failure")

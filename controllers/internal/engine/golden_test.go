@@ -149,6 +149,17 @@ var stories = map[string]struct {
 		s.pass(10 * time.Second)
 		s.expect(reasons{"api": "Paused", "db": "WaitingForCanary"})
 	}},
+	"a-rollback-takes-no-other-change-through-a-freeze": {
+		noCanary, []app{{"api", 1, onlyA}, {"web", 1, []read{{"one", "b"}, {"two", ""}}}}, func(s *story, _ *deployment) {
+			s.edit("git", "a", broken, "b", good)
+			s.pass(15 * time.Second)
+			s.setFrozen(true)
+			s.edit("git", "c", good)
+			s.pass(2 * time.Minute)
+			s.expectValue("a", "good-a")
+			s.Expect(s.app("web").pods[0].sees).To(HaveKeyWithValue("c", "good-c"))
+		},
+	},
 	"an-issuer-is-rolled-back-once": {cautious, []app{{"api", 1, []read{{"two", ""}}}}, func(s *story, _ *deployment) {
 		s.issuer = true
 		s.edit("issuer", "d", crashes)

@@ -38,10 +38,11 @@ type oracle struct {
 	// bringing to a Deployment's pods whatever the manager does.
 	forced map[*deployment]map[string]bool
 	// failed are the Deployments that status has called so, until it calls them up to date.
-	// held are those that it calls KnownBad.
-	failed, held map[*deployment]bool
+	// stopped are those whose evictions wait for a newer change that is held, so that they can prove nothing.
+	failed, stopped map[*deployment]bool
 	// blind are the values that a manager found when it started, and so cannot tell from the other keys of their ConfigMap.
-	blind map[string]bool
+	// unseen are those that were written and replaced while none ran.
+	blind, unseen map[string]bool
 	// sources caches the ConfigMaps, by resource version.
 	sources map[string]delivery.Source
 }
@@ -61,7 +62,8 @@ func newOracle(s *story) oracle {
 	o := oracle{
 		s: s, editOf: map[string]int{}, ranWell: map[*deployment]map[string]bool{}, together: map[string]bool{}, undone: map[string]bool{},
 		reached: map[string]map[*deployment]*recipient{}, forced: map[*deployment]map[string]bool{nil: {}},
-		failed: map[*deployment]bool{}, held: map[*deployment]bool{}, blind: map[string]bool{}, sources: map[string]delivery.Source{},
+		failed: map[*deployment]bool{}, stopped: map[*deployment]bool{}, blind: map[string]bool{}, unseen: map[string]bool{},
+		sources: map[string]delivery.Source{},
 	}
 	for _, d := range s.apps {
 		o.ranWell[d], o.forced[d] = map[string]bool{}, map[string]bool{}
@@ -96,7 +98,7 @@ func (o *oracle) edited(name, writer string, data map[string]string) {
 		if home != name || was == data[key] {
 			continue
 		}
-		o.editOf[data[key]] = o.edits
+		o.editOf[data[key]], o.unseen[data[key]] = o.edits, o.s.down
 		// An edit of what came with a bad value may be its fix. If the workload that failed cannot try that, the next has to.
 		for bad, recipients := range o.reached {
 			if was == "" || isBad(was) || o.together[was] || o.editOf[was] == o.editOf[bad] || o.blind[bad] {
@@ -110,6 +112,7 @@ func (o *oracle) edited(name, writer string, data map[string]string) {
 
 func (o *oracle) managerRestarted() {
 	for _, value := range o.present() {
+		o.unseen[value] = false
 		o.blind[value] = o.blind[value] || len(o.reached[value]) == 0
 	}
 }
@@ -167,14 +170,12 @@ func (o *oracle) disturbed(d *deployment) {
 // someone has forced, and those that have nothing to lose: they have failed, or have no pods that are well.
 func (o *oracle) restarted(d *deployment) {
 	o.seen.restarts++
-	for value, recipients := range o.reached {
+	for _, recipients := range o.reached {
 		if r := recipients[d]; r != nil && r.mayBeFixed {
 			r.showed, r.triedAt = false, o.s.second()
 		}
 		maps.DeleteFunc(recipients, func(other *deployment, r *recipient) bool {
-			// Evictions that were stopped before the first have given the value to nobody.
-			stopped := o.held[other] && !slices.ContainsFunc(other.pods, func(p pod) bool { return slices.Contains(slices.Collect(maps.Values(p.sees)), value) })
-			return stopped && !r.showed || r.mayBeFixed && (other.deleted || *other.object.Spec.Replicas == 0)
+			return o.stopped[other] && !r.showed || r.mayBeFixed && (other.deleted || *other.object.Spec.Replicas == 0)
 		})
 	}
 	unwell := func(p pod) bool {
@@ -247,7 +248,8 @@ func (o *oracle) note(d *deployment, p *pod, reason string) {
 	case reason == v1alpha1.ReasonUpToDate:
 		o.failed[d] = false
 	}
-	o.held[d] = reason == v1alpha1.ReasonKnownBad
+	o.stopped[d] = o.s.policy.reload.Strategy == v1alpha1.StrategyEvict &&
+		(reason == v1alpha1.ReasonKnownBad || reason == v1alpha1.ReasonWaitingForCanary)
 	for _, value := range p.sees {
 		if r := o.reached[value][d]; r != nil && fails && !o.s.down && p.goneAt.IsZero() {
 			r.showed = true
@@ -263,7 +265,9 @@ func (o *oracle) note(d *deployment, p *pod, reason string) {
 func (o *oracle) staleIn(d *deployment, p *pod) string {
 	for _, r := range d.reads {
 		for key, home := range homes {
-			if home == r.config && (r.key == "" || r.key == key) && p.sees[key] != o.s.data[home][key] && !p.started.IsZero() {
+			// Once a rollback has restored what is on record, nothing shows that there was a value that no manager saw.
+			untraceable := o.unseen[p.sees[key]] && !o.s.down && len(o.undone) > 0
+			if home == r.config && (r.key == "" || r.key == key) && p.sees[key] != o.s.data[home][key] && !p.started.IsZero() && !untraceable {
 				return home
 			}
 		}

@@ -25,7 +25,9 @@ func TestEverythingTogether(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(2000)) // Its heap is tiny.
 	var total counters
 	failures := 0
-	for seed := *firstSeed; seed < *firstSeed+*seeds && failures < 10; seed++ {
+	seed := *firstSeed
+	defer func() { t.Logf("stopped at seed %d: %+v", seed, total) }()
+	for ; seed < *firstSeed+*seeds && failures < 10; seed++ {
 		s := tellRandomly(NewWithT(t), seed, nil)
 		total = counters{
 			total.restarts + s.seen.restarts, total.badRestarts + s.seen.badRestarts, total.rollbacks + s.seen.rollbacks,
@@ -42,7 +44,6 @@ func TestEverythingTogether(t *testing.T) {
 			t.Errorf("seed %d: %s", seed, s.violations[0])
 		}
 	}
-	t.Logf("%+v", total)
 	if few := int(*seeds / 20); !t.Failed() && min(total.badRestarts, total.rollbacks, total.ready, total.undelivered) < few {
 		t.Errorf("too little has happened for the stories to mean much")
 	}

@@ -74,7 +74,8 @@ func (e *comparison) podStartedOnUndoneValue(in Input, current string) bool {
 func (e *comparison) noteMixed() {
 	for _, c := range e.Due {
 		since := c.Since
-		if c.Source != nil && c.dated() && c.WrittenAt().Before(since) {
+		// A manager that did not see the change made has nothing better than the source's time, which is no later.
+		if c.Source != nil && (c.dated() || !e.memo.compared && !c.Source.Modified.IsZero()) && c.WrittenAt().Before(since) {
 			since = c.WrittenAt()
 		}
 		if c.Before() == c.InPods && startedAfter(e.WatchedPods(), since) {

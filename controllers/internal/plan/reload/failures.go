@@ -171,9 +171,24 @@ func (e *evaluation) isRollback(c drift.Change) bool {
 	return c.InPods != c.Before() || r != nil && r.Started >= rollback.Since && slices.Contains(r.inputs(), c.ID())
 }
 
-// knownBad has a reason if something that is due was rolled back before.
-func (e *evaluation) knownBad() outcome.Outcome {
-	for _, c := range e.due {
+// isMoreThanRollback reports whether a change is known to bring a value that no rollback has written.
+func (e *evaluation) isMoreThanRollback(c drift.Change) bool {
+	if !e.isRollback(c) {
+		return true
+	}
+	value, _ := e.valueOf(c.Input)
+	_, rollback := value.Undone()
+	other := func(key string) bool { return !slices.Contains(rollback.Keys, key) }
+	return len(rollback.Keys) > 0 && slices.ContainsFunc(drift.KeysOf(e.Key.Changed(c)), other)
+}
+
+// knownBad has a reason if something that is due, or a stale input that would be delivered with it, was rolled back before.
+func (e *evaluation) knownBad(stale []string) outcome.Outcome {
+	changes := slices.Clone(e.due)
+	for _, id := range stale {
+		changes = append(changes, drift.Change{Input: e.input(id)})
+	}
+	for _, c := range changes {
 		value, _ := e.valueOf(c.Input)
 		if value == nil {
 			continue

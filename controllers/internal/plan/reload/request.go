@@ -39,7 +39,7 @@ func (e *evaluation) request(asked []string, again bool, missing outcome.Outcome
 	stale := union(asked, e.skipped(method))
 	r := e.begin(d, method, e.due, stale)
 
-	conditions := rollout.Conditions{What: d.What, Missing: missing, KnownBad: e.knownBad(), QuietAt: e.debounce(), Paused: w.Paused}
+	conditions := rollout.Conditions{What: d.What, Missing: missing, KnownBad: e.knownBad(stale), QuietAt: e.debounce(), Paused: w.Paused}
 	conditions.Obstacle.Outcome, conditions.Crashing = d.Obstacle(method), e.crashBeforeItsTurn(d)
 	if open, until := e.Windows.At(e.Now); open {
 		e.step.Recheck(until)
@@ -72,9 +72,12 @@ func (e *evaluation) demand(intent string, stale []string, r *Rollout) rollout.D
 	previous := e.record.Rollout
 	demand := rollout.Demand{
 		Intent: intent, NeedsSlot: r.base().CanFail(), Forced: e.forced(), DueSince: e.memo.dueSince,
-		Rollback: slices.ContainsFunc(e.due, e.isRollback), Recovery: previous.base().HasFailed(),
+		Recovery:  previous.base().HasFailed(),
 		SecondTry: !slices.ContainsFunc(e.WatchedPods().Items, func(pod workload.Pod) bool { return pod.CrashLooping(e.Now) }),
 	}
+	// A rollback takes no other change past the gates with it, unless the pods cannot wait.
+	demand.Rollback = slices.ContainsFunc(e.due, e.isRollback) &&
+		(demand.Recovery || e.step.Trouble != "" || !slices.ContainsFunc(e.due, e.isMoreThanRollback))
 	var changes []Change
 	for _, c := range e.due {
 		changes = append(changes, Change{Input: c.ID(), Values: e.Key.Changed(c)})

@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
 
 // baking is a rollout whose one pod has just become available, and has to stay so for a minute.
@@ -46,4 +47,16 @@ func TestADrainedPodOnlyMakesTheBakeBeginAgain(t *testing.T) {
 	f.pods[0].Ready, f.pods[0].Available = true, true
 	f.Expect(f.after(20*time.Second, 1, 1, 1).Reason).To(Equal("Baking"))
 	f.Expect(f.after(time.Minute, 1, 1, 1).Reason).To(BeEmpty())
+}
+
+func TestAFailedRolloutDoesNotBeginABakeThatWouldFailAtOnce(t *testing.T) {
+	f := baking(t)
+	well := f.pods[0]
+	well.ReadySince = f.now.Add(-time.Hour)
+	f.crash(1, false)
+	f.pods = append(f.pods, well, well) // Enough of them serve.
+	for range 3 {
+		f.after(0, 3, 3, 2)
+		f.Expect(f.progress.Phase).To(Equal(rollout.Failed), "each change of phase is a write")
+	}
 }

@@ -144,10 +144,13 @@ func (o *observer) knowsPods() bool { return o.Workload.Observed || o.r.Method.B
 // bakeFailure finds a pod that has restarted a container in the bake, or has stopped being ready. A pod that is merely
 // deleted, as by a drain, fails nothing: the bake begins again when its successor is available.
 func (o *observer) bakeFailure(f *facts) Failure {
-	if !o.r.baking() {
+	r, since := o.r, time.UnixMilli(o.r.BakingSince)
+	switch {
+	case r.Phase == Failed && f.delivered && o.Limits.Bake > 0:
+		since = o.Now // A bake that would fail at once does not begin.
+	case !r.baking():
 		return Failure{}
 	}
-	r, since := o.r, time.UnixMilli(o.r.BakingSince)
 	find := func(pods []workload.Pod) Failure {
 		_, enough := o.serving(o.Workload, pods)
 		for _, pod := range pods {

@@ -34,6 +34,8 @@ type ValueIn struct{ Namespace, Value string }
 type queue struct {
 	limits Limits
 	halts  Halts
+	// failed are the workloads that the halts name.
+	failed map[outcome.Ref]bool
 	// claims has the first to ask for each, by the namespace and the claim.
 	claims map[ValueIn]outcome.Ref
 	// canaries are the workloads that try each value, passed counts those that have finished with it, and crashing are the
@@ -51,6 +53,10 @@ type queue struct {
 // passed counts, for each value, the workloads that have finished with it as canaries.
 func Pace(candidates []*Candidate, halts Halts, passed map[string]int, limits Limits) []*Candidate {
 	q := &queue{limits: limits, halts: halts, passed: passed, canaries: map[string][]outcome.Ref{}, crashing: map[string]bool{}}
+	q.failed = map[outcome.Ref]bool{}
+	for _, f := range halts {
+		q.failed[outcome.Ref(f.Workload)] = true
+	}
 	inFlight := map[string]int{}
 	for _, c := range candidates {
 		if c.HoldsSlot {
@@ -142,7 +148,7 @@ func (a *asking) claim() Hold {
 }
 
 // halt holds a value that has failed. It does not hold one that the pods have already, since what comes with it may be the fix.
-// After an edit that may be the fix, those that are failing try it first.
+// After an edit that may be the fix, those that have failed or are failing try it first, so two cannot hold each other.
 func (a *asking) halt() Hold {
 	ref := a.candidate.Ref
 	for _, value := range a.Values {
@@ -151,7 +157,7 @@ func (a *asking) halt() Hold {
 		case f == nil || a.queue.limits.OnFailure == v1alpha1.FailureContinue:
 		case slices.Contains(a.Carried, value), a.Forced.Covers(f.Since.Time):
 		case outcome.Ref(f.Workload) == ref && (a.SecondTry || a.Recovery):
-		case f.Replaced && f.Workload.Namespace == ref.Namespace && (a.Recovery || a.candidate.Trouble != ""):
+		case f.Replaced && f.Workload.Namespace == ref.Namespace && (a.Recovery || a.candidate.Trouble != "" || a.queue.failed[ref]):
 		default:
 			return Hold{Outcome: outcome.Held.Because(v1alpha1.ReasonHalted, "will not "+a.Intent+" while that has failed on "+
 				outcome.Ref(f.Workload).From(ref.Namespace)+"; fix the change or that workload, or go ahead with kubectl upkeep now")}
