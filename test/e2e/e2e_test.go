@@ -103,7 +103,10 @@ func specs(installer installer) {
 		}).Should(MatchError(ContainSubstring("you may not patch")))
 	})
 
-	It("has lacked no right", func() { Expect(managerLogs()).NotTo(ContainSubstring("is forbidden")) })
+	It("has lacked no right", func() {
+		// The manager quotes a full quota's refusal of a pod.
+		Expect(strings.ReplaceAll(managerLogs(), "is forbidden: exceeded quota", "")).NotTo(ContainSubstring("is forbidden"))
+	})
 
 	It("finishes a rollout whose leader is killed, restarting each workload once", func() { killLeaderMidRollout(failover) })
 

@@ -38,8 +38,7 @@ type oracle struct {
 	// bringing to a Deployment's pods whatever the manager does.
 	forced map[*deployment]map[string]bool
 	// failed are the Deployments that status has called so, until it calls them up to date.
-	// stopped are those whose evictions wait for a newer change that is held, so that they can prove nothing.
-	failed, stopped map[*deployment]bool
+	failed map[*deployment]bool
 	// blind are the values that a manager found when it started, and so cannot tell from the other keys of their ConfigMap.
 	// unseen are those that were written and replaced while none ran.
 	blind, unseen map[string]bool
@@ -62,7 +61,7 @@ func newOracle(s *story) oracle {
 	o := oracle{
 		s: s, editOf: map[string]int{}, ranWell: map[*deployment]map[string]bool{}, together: map[string]bool{}, undone: map[string]bool{},
 		reached: map[string]map[*deployment]*recipient{}, forced: map[*deployment]map[string]bool{nil: {}},
-		failed: map[*deployment]bool{}, stopped: map[*deployment]bool{}, blind: map[string]bool{}, unseen: map[string]bool{},
+		failed: map[*deployment]bool{}, blind: map[string]bool{}, unseen: map[string]bool{},
 		sources: map[string]delivery.Source{},
 	}
 	for _, d := range s.apps {
@@ -166,8 +165,8 @@ func (o *oracle) disturbed(d *deployment) {
 	}
 }
 
-// restarted checks that a bad value restarts no more workloads than the canary and the slots allow. Those do not count that
-// someone has forced, and those that have nothing to lose: they have failed, or have no pods that are well.
+// restarted notes the bad values that a Deployment gets. One does not count that someone has forced, or that has nothing to
+// lose: it has failed, or has no pods that are well.
 func (o *oracle) restarted(d *deployment) {
 	o.seen.restarts++
 	for _, recipients := range o.reached {
@@ -175,7 +174,7 @@ func (o *oracle) restarted(d *deployment) {
 			r.showed, r.triedAt = false, o.s.second()
 		}
 		maps.DeleteFunc(recipients, func(other *deployment, r *recipient) bool {
-			return o.stopped[other] && !r.showed || r.mayBeFixed && (other.deleted || *other.object.Spec.Replicas == 0)
+			return r.mayBeFixed && (other.deleted || *other.object.Spec.Replicas == 0)
 		})
 	}
 	unwell := func(p pod) bool {
@@ -183,11 +182,6 @@ func (o *oracle) restarted(d *deployment) {
 	}
 	if o.failed[d] || slices.ContainsFunc(d.pods, unwell) || !slices.ContainsFunc(d.pods, func(p pod) bool { return p.ready }) || *d.object.Spec.Replicas == 0 {
 		return
-	}
-	limits := o.s.policy.rules.Limits
-	allowed := limits.MaxConcurrent
-	if limits.Canary > 0 {
-		allowed = min(allowed, limits.Canary)
 	}
 	for _, value := range slices.Sorted(maps.Values(o.s.wouldSee(d))) {
 		if !isBad(value) || o.forced[nil][value] || o.forced[d][value] || o.reached[value][d] != nil {
@@ -198,8 +192,24 @@ func (o *oracle) restarted(d *deployment) {
 		}
 		o.seen.badRestarts++
 		o.reached[value][d] = &recipient{}
-		if len(o.reached[value]) > allowed {
-			o.violated("%s is restarted for %s, which has now reached %d workloads", d.object.Name, value, len(o.reached[value]))
+	}
+}
+
+// checkReach checks that a bad value has restarted no more workloads than the canary and the slots allow. One whose evictions
+// have stopped for a newer change that is held can prove nothing, so unless it has failed, another has to take its place.
+func (o *oracle) checkReach(reasons map[string]string) {
+	limits := o.s.policy.rules.Limits
+	allowed := limits.MaxConcurrent
+	if limits.Canary > 0 {
+		allowed = min(allowed, limits.Canary)
+	}
+	for _, value := range slices.Sorted(maps.Keys(o.reached)) {
+		maps.DeleteFunc(o.reached[value], func(d *deployment, r *recipient) bool {
+			held := reasons[d.object.Name] == v1alpha1.ReasonKnownBad || reasons[d.object.Name] == v1alpha1.ReasonWaitingForCanary
+			return held && !r.showed && o.s.policy.reload.Strategy == v1alpha1.StrategyEvict
+		})
+		if count := len(o.reached[value]); count > allowed {
+			o.violated("%s has restarted %d workloads", value, count)
 		}
 	}
 }
@@ -224,6 +234,7 @@ func (o *oracle) check() {
 			o.note(d, &p, reason)
 		}
 	}
+	o.checkReach(reasons)
 	if ready := o.s.policy.ready(); !o.s.down && ready.Status == metav1.ConditionTrue {
 		o.seen.ready++
 		for _, reason := range reasons {
@@ -248,8 +259,6 @@ func (o *oracle) note(d *deployment, p *pod, reason string) {
 	case reason == v1alpha1.ReasonUpToDate:
 		o.failed[d] = false
 	}
-	o.stopped[d] = o.s.policy.reload.Strategy == v1alpha1.StrategyEvict &&
-		(reason == v1alpha1.ReasonKnownBad || reason == v1alpha1.ReasonWaitingForCanary)
 	for _, value := range p.sees {
 		if r := o.reached[value][d]; r != nil && fails && !o.s.down && p.goneAt.IsZero() {
 			r.showed = true

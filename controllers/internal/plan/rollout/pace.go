@@ -228,7 +228,9 @@ func sortByTurn(line []*Candidate, inFlight map[string]int) {
 		}
 	}
 	slices.SortStableFunc(line, func(a, b *Candidate) int {
-		return cmp.Or(first(a.goesFirst(), b.goesFirst()), first(b.yields, a.yields), turn[a]-turn[b])
+		// One that has stopped may have lost its slot while it was held, to another whose pods are on their way.
+		underWay := first(a.HoldsSlot && !a.Stopped, b.HoldsSlot && !b.Stopped)
+		return cmp.Or(first(a.goesFirst(), b.goesFirst()), first(b.yields, a.yields), underWay, turn[a]-turn[b])
 	})
 }
 
