@@ -160,6 +160,27 @@ var stories = map[string]struct {
 			s.Expect(s.app("web").pods[0].sees).To(HaveKeyWithValue("c", "good-c"))
 		},
 	},
+	"a-skipped-edit-stays-after-the-failed-pods-have-gone": {cautious, three[:1], func(s *story, api *deployment) {
+		s.edit("git", "a", broken)
+		s.setFrozen(true)
+		s.pass(10 * time.Second)
+		s.edit("git", "b", good)
+		s.pass(time.Minute)
+		s.scaleTo(api, 0)
+		s.pass(20 * time.Second)
+		s.steer(v1alpha1.SkipAnnotation, api)
+		s.expectValue("b", "good2")
+	}},
+	"a-second-edit-does-not-make-a-bad-image-look-healthy": {cautious, []app{{"api", 2, onlyA}}, func(s *story, api *deployment) {
+		s.setFrozen(true)
+		s.release(api, late)
+		s.pass(10 * time.Second)
+		s.edit("git", "a", broken)
+		s.pass(25 * time.Second)
+		s.edit("git", "a", good)
+		s.pass(time.Minute)
+		s.expectValue("a", "good3")
+	}},
 	"an-issuer-is-rolled-back-once": {cautious, []app{{"api", 1, []read{{"two", ""}}}}, func(s *story, _ *deployment) {
 		s.issuer = true
 		s.edit("issuer", "d", crashes)

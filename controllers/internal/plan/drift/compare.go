@@ -219,6 +219,11 @@ func (c Change) dated() bool {
 	return !keyRemoved && !c.Source.Modified.IsZero()
 }
 
+// Began is when the input first had another value than the pods, as far as is known. It may have been edited again since.
+func (c Change) Began() time.Time {
+	return slices.MinFunc([]time.Time{c.WrittenAt(), c.Since}, time.Time.Compare)
+}
+
 // Precedes reports whether the change is known to have been made before a pod was created.
 func (c Change) Precedes(pod workload.Pod) bool {
 	return c.dated() && pod.Created.After(c.Source.Modified)

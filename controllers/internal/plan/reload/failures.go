@@ -105,7 +105,7 @@ func (e *evaluation) crashBeforeItsTurn(d *rollout.Delivery) outcome.Outcome {
 		for i := 0; i < len(pods) && len(changes) == 0; i++ {
 			for _, due := range e.due {
 				if crash := rollout.CrashBeforeItsTurn(&pods[i], due.WrittenAt(), e.Now, e.Limits); crash.Cause != "" && !e.isRollback(due) {
-					c = rollout.Case{Failure: crash, HealthyFor: e.memo.health.For(d, due.WrittenAt())}
+					c = rollout.Case{Failure: crash, HealthyFor: e.memo.health.For(d, due.Began())}
 					changes = append(changes, Change{Input: due.ID(), Values: e.Key.Changed(due), Before: due.Before()})
 					e.step.Recheck(pods[i].Crash.StableAt())
 				}

@@ -82,8 +82,8 @@ func (e *evaluation) begin(d *rollout.Delivery, method rollout.Method, changes [
 			next = Change{Input: c.ID()}
 		}
 		r.Changes = append(r.Changes, next)
-		if c.WrittenAt().Before(changed) {
-			changed = c.WrittenAt()
+		if c.Began().Before(changed) {
+			changed = c.Began()
 		}
 	}
 	r.HealthyFor = e.memo.health.For(d, changed)
@@ -169,7 +169,8 @@ func (e *evaluation) credit(r *Rollout, result rollout.Result) {
 	case r.HasFailed():
 		e.step.Message += e.blame(r.Changes, rollout.Case{
 			Failure: r.Failure, Late: r.Completed != 0, HealthyFor: r.HealthyFor, TemplateChanged: r.TemplateHash != templateHashOf(e.Workload),
-			Edited: e.mayBeStale() || slices.ContainsFunc(e.due, func(c drift.Change) bool { return !e.isRollback(c) }),
+			// An edit that was skipped is no longer due, but may be the fix all the same.
+			Edited: e.record.Skipped >= r.Started*1000 || slices.ContainsFunc(e.due, func(c drift.Change) bool { return !e.isRollback(c) }),
 		}, r.Available)
 	case e.step.Trouble != "":
 		e.step.Suspects = e.failures(r.Changes, r.Failure, r.Available)
