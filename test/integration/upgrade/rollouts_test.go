@@ -133,6 +133,7 @@ var _ = Describe("A manager that takes over the rollouts of 0.2.0", Ordered, fun
 		// Last, since the calls that hang time out after ten seconds.
 		set("files", "two")
 		Eventually(reloads.called).Should(HaveLen(3))
+		harness.Await(policy("files"), "Reconciling", "Reloading") // Or its Ready from before would pass for the next manager's.
 		Expect(old.Stop()).To(Succeed())
 		answerAll()
 
