@@ -152,11 +152,13 @@ func (r *run[Memo]) dueValues() map[string]sets.Set[string] {
 	}
 	r.due = map[string]sets.Set[string]{}
 	for key, e := range r.active {
-		if e.Demand != nil && r.due[key.Namespace] == nil {
-			r.due[key.Namespace] = sets.New(e.Demand.Values...)
-		} else if e.Demand != nil {
-			r.due[key.Namespace].Insert(e.Demand.Values...)
+		if e.Demand == nil {
+			continue
 		}
+		if r.due[key.Namespace] == nil {
+			r.due[key.Namespace] = sets.New[string]()
+		}
+		r.due[key.Namespace].Insert(e.Demand.Values...)
 	}
 	return r.due
 }

@@ -96,8 +96,8 @@ func (r *run[Memo]) status(unreadable error) (*v1alpha1.TargetsStatus, outcome.S
 			policy.Limits.Canary, total)
 	}
 	for _, annotation := range []string{v1alpha1.NowAnnotation, v1alpha1.AcceptAnnotation} {
-		_, unreadable := gate.InstantOf(policy.Annotations, annotation)
-		overall = gate.Remark(overall, unreadable)
+		_, err := gate.InstantOf(policy.Annotations, annotation)
+		overall = gate.Remark(overall, err)
 	}
 	status := &v1alpha1.TargetsStatus{Targets: all.Listed(), Failures: r.storedFailures(), Suspects: r.storedSuspects()}
 	if unreadable != nil {

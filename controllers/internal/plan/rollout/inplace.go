@@ -51,11 +51,10 @@ func (inPlace) progress(o *observer) progress {
 	if o.Limits.Method != InPlace || o.r.Reload == nil {
 		return progress{again: true, hold: outcome.Reconciling.Because(v1alpha1.ReasonRolling, "its policy no longer reloads in place")}
 	}
-	o.hooked = o.Limits.Reloading.Hook != nil
 	s := o.survey(o.Limits.Reloading, o.Pods().Items)
 	p := s.next()
 	if s.harm.Cause == "" && s.through() {
-		return progress{delivered: true, visits: p.visits}
+		return progress{delivered: true, hooked: s.Hook != nil, visits: p.visits}
 	}
 	first := s.firstDone(false)
 	p.waiting = !first.IsZero() && !s.passed(first.Add(s.watch))

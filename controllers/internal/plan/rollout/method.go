@@ -63,8 +63,9 @@ func (m Method) For(w *workload.Workload, limits Limits) Method {
 
 // progress is how far a method is with the pods.
 type progress struct {
-	// delivered means that all pods have the change, and that as many serve as before.
-	delivered bool
+	// delivered means that all pods have the change, and that as many serve as before. hooked means that it came with
+	// the call of a hook.
+	delivered, hooked bool
 	// counts is nil while the pods cannot be counted. reason and summary tell of a rollout that is under way.
 	counts          *counts
 	reason, summary string

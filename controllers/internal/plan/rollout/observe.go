@@ -51,7 +51,6 @@ type facts struct {
 	undone     bool
 	superseded bool
 	templateID string
-	hooked     bool
 
 	// verdict is how the rollout fails now, if it does. trouble is a pod that is failing, short of that.
 	verdict, trouble Failure
@@ -69,8 +68,6 @@ type observer struct {
 	// r is a copy of the rollout on record, to which a method may add what it has to remember.
 	r     *Rollout
 	timer *Timer
-	// hooked means that a reload has a hook at present.
-	hooked bool
 }
 
 func (o *observer) observe() facts {
@@ -88,7 +85,7 @@ func (o *observer) observe() facts {
 		f.verdict = o.reverted()
 	default:
 		f.progress = r.Method.driver().progress(o)
-		f.delivered, f.hooked = f.delivered && !f.wantsNoPods, o.hooked
+		f.delivered = f.delivered && !f.wantsNoPods
 		o.notePods(&f)
 		f.verdict = worse(f.harm, o.bakeFailure(&f), o.reverted(), o.stall(&f))
 	}
