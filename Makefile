@@ -4,6 +4,9 @@ SHELL := bash
 
 export CGO_ENABLED := 0
 
+# The linter's cache holds absolute paths. Shared between checkouts, it reports findings in another's files, without their exclusions.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
+
 # Tests and the demo run the programs that `make build` wrote.
 export UPKEEP_MANAGER := $(CURDIR)/bin/manager
 export UPKEEP_PLUGIN := $(CURDIR)/bin/kubectl-upkeep
