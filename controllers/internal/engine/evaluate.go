@@ -77,14 +77,14 @@ func (p planner[Memo]) plan(w *workload.Workload, memo Memo, now time.Time, pods
 
 // planSteered shows the planner what people have asked for: a freeze, upkeep.dev/now and upkeep.dev/accept.
 func (p planner[Memo]) planSteered(view rollout.View, memo *Memo) rollout.Step {
-	var toCome time.Time
+	var toCome rollout.Recheckable
 	var unreadable error
 	latest := func(annotation string) (last gate.Instant) {
 		ofPolicy, _ := gate.InstantOf(p.policy.Annotations, annotation) // The policy's status tells of an error.
 		own, err := gate.InstantOf(view.Workload.Annotations, annotation)
 		for _, at := range []gate.Instant{ofPolicy, own} {
 			if at.After(view.Now) {
-				toCome = earlier(toCome, at.Time)
+				toCome.Recheck(at.Time)
 			} else if at.After(last.Time) {
 				last = at
 			}
@@ -103,7 +103,7 @@ func (p planner[Memo]) planSteered(view rollout.View, memo *Memo) rollout.Step {
 	view.Freeze = gate.InForce(p.cluster.Freezes(view.Workload.Namespace), view.Now)
 
 	step := p.policy.Plan(view, memo)
-	step.Recheck(toCome)
+	step.Recheck(toCome.RecheckAt)
 	step.Outcome = gate.Remark(step.Outcome, unreadable)
 	return step
 }

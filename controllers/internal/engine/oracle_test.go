@@ -169,12 +169,14 @@ func (o *oracle) disturbed(d *deployment) {
 // lose: it has failed, or has no pods that are well.
 func (o *oracle) restarted(d *deployment) {
 	o.seen.restarts++
-	for _, recipients := range o.reached {
+	for value, recipients := range o.reached {
 		if r := recipients[d]; r != nil && r.mayBeFixed {
 			r.showed, r.triedAt = false, o.s.second()
 		}
+		// One that is gone, or has been taken off the value, cannot try the fix.
 		maps.DeleteFunc(recipients, func(other *deployment, r *recipient) bool {
-			return r.mayBeFixed && (other.deleted || *other.object.Spec.Replicas == 0)
+			takenOff := r.triedAt.IsZero() && o.undone[value]
+			return r.mayBeFixed && (other.deleted || *other.object.Spec.Replicas == 0 || takenOff)
 		})
 	}
 	unwell := func(p pod) bool {

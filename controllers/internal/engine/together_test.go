@@ -20,6 +20,18 @@ var (
 	seeds     = flag.Uint64("seeds", 2000, "how many seeds TestEverythingTogether runs; with 1, it prints the log")
 )
 
+// rareSeeds are stories that only a long run has come upon.
+var rareSeeds = []uint64{141358, 151106, 157551, 175444, 177684, 191195, 201082}
+
+func TestRareStories(t *testing.T) {
+	for _, seed := range rareSeeds {
+		var log strings.Builder
+		if s := tellRandomly(NewWithT(t), seed, &log); len(s.violations) > 0 {
+			t.Errorf("seed %d: %s\n%s", seed, s.violations[0], &log)
+		}
+	}
+}
+
 // TestEverythingTogether tells random stories in which anything can happen at any step, and has the oracle judge each.
 func TestEverythingTogether(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(2000)) // Its heap is tiny.

@@ -61,11 +61,7 @@ func (r *revert) plan(ctx context.Context) (history.Data, *history.Rollback, err
 		To: r.log[oldest].Revision, ToID: r.Key.DataID(result),
 		Workload: outcome.Ref(first.Workload).From(r.brief.Source.Namespace), How: fmt.Sprintf("%.*s", maxHow, first.How),
 	}
-	for _, edit := range r.log[min(1, oldest):oldest] {
-		intent.Writers = append(intent.Writers, edit.Writers...)
-	}
-	intent.Writers = slices.Compact(slices.Sorted(slices.Values(intent.Writers)))
-	intent.Writers = intent.Writers[:min(len(intent.Writers), maxNamed)]
+	intent.Writers = r.writers(oldest)
 	if intent.ToID == r.log[0].ID {
 		return data, nil, errNoGoodValue
 	}
@@ -77,6 +73,20 @@ func (r *revert) plan(ctx context.Context) (history.Data, *history.Rollback, err
 		intent.Keys, intent.Values = keys, r.failedValues(keys)
 	}
 	return data, intent, nil
+}
+
+// writers returns the field managers of what is taken back. The source knows them where the history has dropped an edit.
+func (r *revert) writers(oldest int) (writers []string) {
+	for _, edit := range r.log[min(1, oldest):oldest] {
+		writers = append(writers, edit.Writers...)
+	}
+	for key := range r.from {
+		if writer := r.brief.Source.WriteOf(key).Manager; writer != "" {
+			writers = append(writers, writer)
+		}
+	}
+	writers = slices.Compact(slices.Sorted(slices.Values(writers)))
+	return writers[:min(len(writers), maxNamed)]
 }
 
 // lastWell returns the index of the latest revision on which a failed workload ran well.
@@ -114,9 +124,9 @@ func (r *revert) load(ctx context.Context, at int) error {
 }
 
 // takeBack notes the keys of an input that have changed since some revision. With a single key go the others of the edit that
-// wrote its value, unless they have been edited since.
+// wrote its value, unless they have been edited since. No rollback is taken back, nor any earlier edit of its keys.
 func (r *revert) takeBack(in drift.Input, base int) {
-	kept, replaced := map[string]bool{}, false
+	kept, restored, replaced := map[string]bool{}, map[string]bool{}, false
 	for at := range base {
 		after, before := r.loaded[at], r.loaded[at+1]
 		keys := config.Differing(before.source.Keys, after.source.Keys)
@@ -125,7 +135,8 @@ func (r *revert) takeBack(in drift.Input, base int) {
 		for _, key := range keys {
 			// Where revisions have been dropped, it cannot be said which keys were of one edit.
 			sameEdit := wroteIt && after.Revision == before.Revision+1 && !kept[key]
-			if in.Whole() || key == in.Key() || sameEdit {
+			restored[key] = restored[key] || after.Undoes != 0
+			if !restored[key] && (in.Whole() || key == in.Key() || sameEdit) {
 				r.from[key] = max(r.from[key], at+1)
 			} else {
 				kept[key] = true

@@ -60,7 +60,7 @@ type Rollback struct {
 	Values []string `json:"values,omitempty"`
 	// Since is when the first of the edits that are taken back was written, in Unix seconds.
 	Since int64 `json:"since,omitempty"`
-	// Writers are the field managers of the earlier edits that are taken back with this one.
+	// Writers are the field managers of what is taken back, which may be more than this one edit.
 	Writers []string `json:"writers,omitempty"`
 	// Workload is the one that failed, and How says in what way.
 	Workload string `json:"workload,omitempty"`

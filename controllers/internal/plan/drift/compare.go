@@ -73,12 +73,16 @@ func (e *comparison) podStartedOnUndoneValue(in Input, current string) bool {
 // noteMixed puts it on record as soon as a container has started on a change that is due, so that no manager can forget it.
 func (e *comparison) noteMixed() {
 	for _, c := range e.Due {
-		since := c.Since
-		// A manager that did not see the change made has nothing better than the source's time, which is no later.
-		if c.Source != nil && (c.dated() || !e.memo.compared && !c.Source.Modified.IsZero()) && c.WrittenAt().Before(since) {
-			since = c.WrittenAt()
+		times := []time.Time{c.Since}
+		switch {
+		case c.Source == nil:
+		case !e.memo.compared && !c.Source.Modified.IsZero():
+			// A manager that did not see the change made has nothing better than the source's times, and there may have been several.
+			times = append(e.Edits(c.Input), c.Since, c.WrittenAt())
+		case c.dated():
+			times = append(times, c.WrittenAt())
 		}
-		if c.Before() == c.InPods && startedAfter(e.WatchedPods(), since) {
+		if c.Before() == c.InPods && startedAfter(e.WatchedPods(), slices.MinFunc(times, time.Time.Compare)) {
 			e.Digests[c.ID()] += mixed
 		}
 	}

@@ -93,6 +93,8 @@ type Subject struct {
 	ReadsPods         bool
 	Base              *Baseline
 	Assumption        Assumption
+	// Edits returns the known times at which an input's source was edited since the pods were last given their config.
+	Edits func(Input) []time.Time
 }
 
 // Drift is how a workload's pods stand to its config.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
@@ -147,6 +148,25 @@ func ValueIn(log history.Log, src *config.Source, key drift.DigestKey) *history.
 	return &history.Value{Source: src, Log: log, ID: key.DataID(src), Holds: func(values []string) bool {
 		return len(key.Held(in, values)) == len(values)
 	}}
+}
+
+// editsOf is drift.Subject.Edits. managedFields have each writer's last edit, and a history has all that a manager has seen.
+func (e *evaluation) editsOf(in drift.Input) (times []time.Time) {
+	given := max(e.Since.Unix(), e.Workload.Created.Unix(), cmp.Or(e.record.Rollout, &Rollout{}).Started)
+	note := func(at time.Time, keys ...string) {
+		if at.Unix() > given && (in.Whole() || slices.Contains(keys, in.Key())) {
+			times = append(times, at)
+		}
+	}
+	for _, write := range in.Source.Writes {
+		note(write.At, write.Key)
+	}
+	if value, _ := e.valueOf(in); value != nil {
+		for _, entry := range value.Log {
+			note(entry.Written, entry.Keys...)
+		}
+	}
+	return times
 }
 
 // touches reports whether a change may be of one of some keys. With none, any is meant.

@@ -112,6 +112,9 @@ func (e *evaluation) carry(changes []Change, earlier Change) []Change {
 	if at < 0 {
 		return append(changes, earlier)
 	}
+	if earlier.Before != "" && earlier.Before == changes[at].Before {
+		return changes // It only went back to what the workload had run well on.
+	}
 	values := union(e.Key.Held(e.input(earlier.Input), earlier.Values), changes[at].Values)
 	if earlier.Values == nil || changes[at].Values == nil || len(values) > v1alpha1.MaxFailedValues {
 		values = nil

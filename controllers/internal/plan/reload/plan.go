@@ -70,11 +70,12 @@ func (p *Planner) Plan(view rollout.View, memo *Memo) rollout.Step {
 
 	// What do the pods have, and what is due?
 	base, assumption := p.baseline(view, memo)
+	e := &evaluation{Planner: p, View: view, memo: memo, record: *base}
 	found := p.detector().Compare(drift.Subject{
 		Workload: w, Now: view.Now, Pods: view.Pods, WatchedPods: view.WatchedPods, Base: &base.Baseline, Assumption: assumption,
-		ReadsPods: p.Limits.Method.For(w, p.Limits).ByPod() && !p.Trigger,
+		ReadsPods: p.Limits.Method.For(w, p.Limits).ByPod() && !p.Trigger, Edits: e.editsOf,
 	}, &memo.drift)
-	e := &evaluation{Planner: p, View: view, memo: memo, inputs: found.Inputs, due: found.Due, record: *base}
+	e.inputs, e.due = found.Inputs, found.Due
 	e.record.Version, e.record.Key, e.record.Policy, e.record.Baseline = recordVersion, p.Key.ID(), p.Policy, found.Baseline
 	// After an edit of the pod spec, a new input is one that the running pods never asked for.
 	if assumption != drift.PodsAreAsRecorded || base.Uses == found.Uses {

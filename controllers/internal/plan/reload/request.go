@@ -72,7 +72,7 @@ func (e *evaluation) demand(intent string, stale []string, r *Rollout) rollout.D
 	previous := e.record.Rollout
 	demand := rollout.Demand{
 		Intent: intent, NeedsSlot: r.base().CanFail(), Forced: e.forced(), DueSince: e.memo.dueSince,
-		Recovery:  previous.base().HasFailed(),
+		Recovery: previous.base().HasFailed(), PodsFailed: previous.base().PodsFailed(),
 		SecondTry: !slices.ContainsFunc(e.WatchedPods().Items, func(pod workload.Pod) bool { return pod.CrashLooping(e.Now) }),
 	}
 	// A rollback takes no other change past the gates with it, unless the pods cannot wait.
@@ -87,7 +87,6 @@ func (e *evaluation) demand(intent string, stale []string, r *Rollout) rollout.D
 	}
 	if previous != nil {
 		demand.LastStarted = time.Unix(previous.Started, 0)
-		demand.PodsFailed = previous.Phase == rollout.Failed && demand.Recovery && previous.Cause.IsEvidence()
 	}
 	if previous.base().Unfinished() {
 		demand.Carried = e.carried(previous.Changes, changes)

@@ -84,7 +84,7 @@ type Demand struct {
 	// and Recovery that it follows a rollout that has failed.
 	Forced             gate.Instant
 	Rollback, Recovery bool
-	// PodsFailed means that the pods of that rollout showed its failure, so that the workload has little to lose.
+	// PodsFailed is that of the rollout before it.
 	PodsFailed bool
 	// SecondTry means that the workload's own earlier failure does not halt it, since its pods are not failing now.
 	SecondTry bool

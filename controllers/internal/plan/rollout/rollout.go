@@ -97,6 +97,11 @@ func (r *Rollout) CanFail() bool { return r != nil && r.Available > 0 && r.Metho
 // HasFailed reports whether the rollout counts as a failure.
 func (r *Rollout) HasFailed() bool { return r.CanFail() && r.Cause != "" }
 
+// PodsFailed reports whether the pods showed the failure, and have not recovered. The workload then has little to lose.
+func (r *Rollout) PodsFailed() bool {
+	return r.HasFailed() && r.Phase == Failed && r.Cause.IsEvidence()
+}
+
 // TakesSlot reports whether the rollout counts towards maxConcurrent, unless something holds it.
 func (r *Rollout) TakesSlot() bool { return r.Unfinished() && r.CanFail() && r.Cause == "" }
 

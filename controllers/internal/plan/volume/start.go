@@ -27,9 +27,8 @@ func (e *evaluation) request(m *merger) {
 	w, r := e.Workload, e.begin(m)
 	demand := rollout.Demand{
 		Intent: "remove " + describe(e.entry.Set), NeedsSlot: r.base().CanFail(),
-		Forced: e.forced(m), Recovery: e.entry.Rollout.base().HasFailed(), SecondTry: true,
+		Forced: e.forced(m), Recovery: e.entry.Rollout.base().HasFailed(), PodsFailed: e.entry.Rollout.base().PodsFailed(), SecondTry: true,
 	}
-	demand.PodsFailed = demand.Recovery && e.entry.Rollout.Cause.IsEvidence()
 	if e.wanted {
 		demand.Intent, demand.Values, demand.ExclusiveClaims = "add "+describe(m.want), []string{e.change}, e.exclusiveClaims(w, m.want)
 	}
