@@ -80,9 +80,7 @@ func Setup(ctx context.Context, config *rest.Config, base manager.Options, optio
 		})
 	}
 	err = errors.Join(err,
-		reloadpolicy.Setup(mgr, reloadpolicy.Options{
-			Shared: shared, SystemNamespace: options.SystemNamespace, Reloader: options.reloader.Options,
-		}),
+		reloadpolicy.Setup(mgr, reloadpolicy.Options{Shared: shared, Reloader: options.reloader.Options}),
 		volumepatch.Setup(mgr, shared),
 		pruneset.Setup(mgr, pruneset.Options{Shared: shared, Namespaces: options.Namespaces, SystemNamespace: options.SystemNamespace}),
 	)

@@ -57,6 +57,11 @@ type PolicyStatus struct {
 	// Counts are exact, however many objects the list leaves out.
 	// +optional
 	Counts Counts `json:"counts"`
+
+	// SigningKey is the public key by which kubectl upkeep tells the manager's backups and histories from planted ones.
+	// +kubebuilder:validation:MaxLength=64
+	// +optional
+	SigningKey string `json:"signingKey,omitempty"`
 }
 
 // Common returns the shared part of any status that embeds it.

@@ -33,6 +33,9 @@ const (
 	HistoryEntryAnnotation = "upkeep.dev/entry"
 )
 
+// SignatureAnnotation is the manager's signature, on the first Secret of a backup or of a value in a history.
+const SignatureAnnotation = "upkeep.dev/signature"
+
 // Annotations that Upkeep writes on workloads.
 const (
 	// ReloadRecordAnnotation holds keyed digests of the config that the pods started with.

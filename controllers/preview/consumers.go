@@ -80,7 +80,7 @@ func (c *Cluster) workloadConsumers(ctx context.Context) (all []*consumer, err e
 		listed[outcome.Ref{Name: p.Name}] = p.Status.Targets
 	}
 	annotations := stakater.Defaults()
-	previewer := reloadpolicy.NewPreviewer(ctx, c.shared, c.options.SystemNamespace, local, cluster)
+	previewer := reloadpolicy.NewPreviewer(ctx, c.shared, local, cluster)
 	for _, w := range c.state.Workloads("") {
 		if w.Mode == workload.Inert {
 			continue

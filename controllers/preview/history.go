@@ -18,6 +18,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/cluster/store"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/history"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/plan/reload"
 )
@@ -44,19 +45,23 @@ type History struct {
 	// Revisions are newest first.
 	Revisions []Revision
 
-	store store.History
-	log   history.Log
-	live  *config.Source
+	cluster *Cluster
+	store   store.History
+	log     history.Log
+	// live and data are the source as it is.
+	live *config.Source
+	data history.Data
 }
 
 // HistoryOf reads the history of a source, whose kind is ConfigMap or Secret.
-func HistoryOf(ctx context.Context, config *rest.Config, namespace, kind, name string) (*History, error) {
-	c, err := connect(config, Options{})
+func HistoryOf(ctx context.Context, config *rest.Config, options Options, kind, name string) (*History, error) {
+	c, err := connect(config, options)
 	if err != nil {
 		return nil, err
 	}
-	h := &History{store: store.History{Core: c.shared.Core, Namespace: namespace, Source: refs.Object{Kind: refs.Kind(kind), Name: name}}}
-	if h.live, _, err = h.store.Read(ctx); err != nil {
+	namespace, source := options.Namespaces[0], refs.Object{Kind: refs.Kind(kind), Name: name}
+	h := &History{cluster: c, store: store.History{Core: c.shared.Core, Namespace: namespace, Source: source}}
+	if h.live, h.data, err = h.store.Read(ctx); err != nil {
 		return nil, err
 	}
 	if h.log, err = h.store.Log(ctx); err != nil {
@@ -84,17 +89,27 @@ func (h *History) AddDiffs(ctx context.Context) error {
 	if h.store.Source.Kind != refs.ConfigMap {
 		return errors.New("--diff is for ConfigMaps; the values of a Secret are not shown")
 	}
-	var before []string
+	var before history.Data
 	for i, entry := range slices.Backward(h.log) {
 		data, err := h.store.Load(ctx, entry)
 		if err != nil {
 			return fmt.Errorf("revision %d: %w", entry.Revision, err)
 		}
-		after := linesOf(data)
-		h.Revisions[i].Diff, _ = difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: before, B: after, Context: 2}) // It writes to memory.
-		before = after
+		h.Revisions[i].Diff, before = diffOf(before, data), data
 	}
 	return nil
+}
+
+// maxDiffLines bounds a comparison, whose time grows with their square.
+const maxDiffLines = 20_000
+
+func diffOf(before, after history.Data) string {
+	diff := difflib.UnifiedDiff{A: linesOf(before), B: linesOf(after), Context: 2}
+	if max(len(diff.A), len(diff.B)) > maxDiffLines {
+		return fmt.Sprintf("@@ not compared, since it has more than %d lines @@\n", maxDiffLines)
+	}
+	text, _ := difflib.GetUnifiedDiffString(diff) // It writes to memory.
+	return text
 }
 
 func linesOf(data history.Data) (lines []string) {
@@ -110,8 +125,9 @@ func linesOf(data history.Data) (lines []string) {
 }
 
 // Undo writes a revision back, or with 0 the last one before the present value on which pods were healthy. It returns
-// the revision. The write fails if the source has changed since the history was read.
-func (h *History) Undo(ctx context.Context, to int64, fieldManager string) (int64, error) {
+// the revision. The write fails if the source has changed since the history was read. Unless the manager is known to have
+// stored the revision, consent is shown what would change, with no value of a Secret, and has the last word.
+func (h *History) Undo(ctx context.Context, to int64, fieldManager string, consent func(change string) error) (int64, error) {
 	present := ""
 	if h.Revisions[0].Current {
 		present = h.log[0].ID
@@ -128,14 +144,28 @@ func (h *History) Undo(ctx context.Context, to int64, fieldManager string) (int6
 	case h.live == nil:
 		return 0, fmt.Errorf("%s does not exist; create it, empty, and undo again", h.store.Source)
 	}
-	data, err := h.store.Load(ctx, entry)
-	if err != nil {
+	data, signed, err := h.store.LoadSigned(ctx, entry, h.cluster.trustedKeys(ctx, kinds.ReloadKinds...))
+	switch {
+	case err != nil:
 		return 0, fmt.Errorf("revision %d: %w", entry.Revision, err)
-	} else if h.holds(data) {
+	case h.holds(data):
 		return 0, fmt.Errorf("%s has the value of revision %d already", h.store.Source, entry.Revision)
+	case !signed:
+		if err := consent(h.describe(entry, data)); err != nil {
+			return 0, err
+		}
 	}
 	h.store.Manager = fieldManager
 	return entry.Revision, h.store.Overwrite(ctx, h.live.Version, data)
+}
+
+func (h *History) describe(entry *history.Entry, data history.Data) string {
+	keys := config.Differing(h.live.Keys, config.WithData(h.live, data.Text, data.Binary).Keys)
+	text := fmt.Sprintf("Revision %d changes these keys of %s: %s\n", entry.Revision, h.store.Source, strings.Join(keys, ", "))
+	if h.store.Source.Kind == refs.ConfigMap {
+		text += diffOf(h.data, data)
+	}
+	return text
 }
 
 // Restart is one that Upkeep made.

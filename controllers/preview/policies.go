@@ -51,7 +51,7 @@ func itemOf(ref outcome.Ref, o outcome.Outcome, change bool) Item {
 func (c *Cluster) reloads(
 	ctx context.Context, local []v1alpha1.ReloadPolicy, cluster []v1alpha1.ClusterReloadPolicy, edit func() error,
 ) (map[string][]Item, error) {
-	previewer := reloadpolicy.NewPreviewer(ctx, c.shared, c.options.SystemNamespace, local, cluster)
+	previewer := reloadpolicy.NewPreviewer(ctx, c.shared, local, cluster)
 	if previewer.KeyErr != nil && !apierrors.IsNotFound(previewer.KeyErr) {
 		c.warnf("restarts that are already due cannot be shown without the digest key: %v", previewer.KeyErr)
 	}

@@ -8,14 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
-	"upkeep.dev/upkeep/controllers/internal/cluster/store"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/plan/prune"
@@ -102,37 +99,4 @@ func ReleasedBy(ctx context.Context, config *rest.Config, options Options, set *
 func Resource(spelling string) (schema.GroupResource, error) {
 	kind, err := kinds.Parse(spelling)
 	return kind.Resource(), err
-}
-
-// Saved is the manifest of an object that a PruneSet set out to delete.
-type Saved struct {
-	// Backup is the ID of the backup that holds it.
-	Backup         string
-	Taken, Expires time.Time
-	Object         *unstructured.Unstructured
-}
-
-// Backups returns what a PruneSet has saved, newest first. Warn is told of backups that cannot be read.
-func Backups(ctx context.Context, config *rest.Config, namespace, pruneSet string, warn func(message string)) ([]Saved, error) {
-	core, err := corev1client.NewForConfig(config)
-	if err != nil {
-		return nil, fmt.Errorf("creating a client: %w", err)
-	}
-	backups, damaged, err := store.ReadBackups(ctx, core.Secrets(namespace), pruneSet)
-	for _, fault := range damaged {
-		warn(fault.Error())
-	}
-	var all []Saved
-	for _, b := range backups {
-		for i, manifest := range b.Objects {
-			saved := Saved{Backup: b.ID, Taken: b.Taken, Expires: b.Expires, Object: &unstructured.Unstructured{}}
-			// The decoder's error would quote the manifest, which may be a Secret's.
-			if saved.Object.UnmarshalJSON(manifest) != nil {
-				warn(fmt.Sprintf("backup %s: its object %d is not a manifest", b.ID, i+1))
-				continue
-			}
-			all = append(all, saved)
-		}
-	}
-	return all, err
 }

@@ -25,9 +25,10 @@ const scanPage = 25
 
 // backup is one that was stored.
 type backup struct {
-	id      string
-	secrets []string
-	objects []types.UID
+	id         string
+	secrets    []string
+	objects    []types.UID
+	signingKey string
 }
 
 // save backs up as many of the objects as fit in a batch, and returns those as it read them.
@@ -70,12 +71,13 @@ func (p *pass) save(ctx context.Context, batch []*prune.Member) map[types.UID]*p
 			b.Objects = append(b.Objects, manifest)
 		}
 	}
-	secrets, err := store.WriteBackup(ctx, p.Core.Secrets(p.set.Namespace), b)
+	signer := p.DigestKey.Signer(ctx)
+	secrets, err := store.Backups{Core: p.Core, Namespace: p.set.Namespace}.Write(ctx, b, signer)
 	if err != nil {
 		p.unsaved = backupFailure(err, b)
 		return nil
 	}
-	p.backup = &backup{id: b.ID, secrets: secrets, objects: slices.Collect(maps.Keys(read))}
+	p.backup = &backup{id: b.ID, secrets: secrets, objects: slices.Collect(maps.Keys(read)), signingKey: signer.PublicKey()}
 	return read
 }
 

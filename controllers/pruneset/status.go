@@ -70,6 +70,9 @@ func (p *pass) status(deleting []*prune.Member) *v1alpha1.PruneSetStatus {
 	if p.rules != nil {
 		status.Selector = p.rules.Stale.String()
 	}
+	if p.backup != nil {
+		status.SigningKey = cmp.Or(p.backup.signingKey, status.SigningKey)
+	}
 	if ledger, learned := plan.Ledger(deleting); learned {
 		status.Ledger = ledger
 	}

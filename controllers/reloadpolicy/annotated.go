@@ -14,7 +14,6 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
-	"upkeep.dev/upkeep/controllers/internal/cluster/store"
 	"upkeep.dev/upkeep/controllers/internal/cluster/writer"
 	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
@@ -32,12 +31,11 @@ import (
 type annotated struct {
 	cluster.Shared
 	engine  *engine.Engine[reload.Memo]
-	key     *store.DigestKey
 	options *stakater.Options
 	events  *stakater.Events
 }
 
-func setupAnnotated(mgr manager.Manager, options Options, key *store.DigestKey) error {
+func setupAnnotated(mgr manager.Manager, options Options) error {
 	if options.Reloader == nil {
 		return nil
 	}
@@ -46,7 +44,7 @@ func setupAnnotated(mgr manager.Manager, options Options, key *store.DigestKey) 
 		return fmt.Errorf("registering Reloader's metrics: %w", err)
 	}
 	e, workloadsAndSources := cluster.NewEngine[reload.Memo](options.Shared, triggeringWriter{options.Writer, options.Reloader.Webhook})
-	a := &annotated{Shared: options.Shared, engine: e, key: key, options: options.Reloader, events: events}
+	a := &annotated{Shared: options.Shared, engine: e, options: options.Reloader, events: events}
 	var workloads []schema.GroupResource
 	for _, kind := range a.State.WorkloadKinds {
 		workloads = append(workloads, kind.Resource)
@@ -94,7 +92,7 @@ func (a *annotated) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.
 		a.engine.Forget(name)
 		return reconcile.Result{}, nil
 	}
-	key, err := a.key.Get(ctx)
+	key, err := a.DigestKey.Get(ctx)
 	if err != nil {
 		return reconcile.Result{}, err
 	}

@@ -16,7 +16,6 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/cluster"
 	"upkeep.dev/upkeep/controllers/internal/cluster/podhooks"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
-	"upkeep.dev/upkeep/controllers/internal/cluster/store"
 	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/model/hook"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
@@ -35,8 +34,6 @@ const keyRetry = 5 * time.Second
 // Options are what the controller is given besides its manager.
 type Options struct {
 	cluster.Shared
-	// SystemNamespace holds the digest key.
-	SystemNamespace string
 	// Reloader is nil unless Reloader's annotations are honoured.
 	Reloader *stakater.Options
 }
@@ -44,15 +41,14 @@ type Options struct {
 type reconciler struct {
 	cluster.Shared
 	engine    *engine.Engine[reload.Memo]
-	key       *store.DigestKey
 	histories *histories
 }
 
 // Setup adds the controller to a manager.
 func Setup(mgr manager.Manager, options Options) error {
 	e, workloadsAndSources := cluster.NewEngine[reload.Memo](options.Shared, options.Writer)
-	r := &reconciler{Shared: options.Shared, engine: e, key: &store.DigestKey{Core: options.Core, Namespace: options.SystemNamespace}}
-	r.histories = &histories{Shared: options.Shared, engine: e, key: r.key}
+	r := &reconciler{Shared: options.Shared, engine: e}
+	r.histories = &histories{Shared: options.Shared, engine: e}
 	err := cluster.NewController(mgr, "reloadpolicy").
 		WatchesRawSource(r.Watch(cluster.Itself, kinds.ReloadKinds...)).
 		WatchesRawSource(r.Watch(r.rivals, kinds.ReloadKinds...)).
@@ -61,7 +57,7 @@ func Setup(mgr manager.Manager, options Options) error {
 	if err != nil {
 		return fmt.Errorf("setting up ReloadPolicies: %w", err)
 	}
-	return errors.Join(setupDigestKey(mgr, options.Shared, r.key), setupAnnotated(mgr, options, r.key), r.histories.setup(mgr))
+	return errors.Join(setupDigestKey(mgr, options.Shared), setupAnnotated(mgr, options), r.histories.setup(mgr))
 }
 
 // rivals names the policies that may gain or lose a workload when another comes, goes or is edited.
@@ -83,7 +79,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile
 		report.Forget(name)
 		return reconcile.Result{}, nil
 	}
-	key, err := r.key.Get(ctx)
+	key, err := r.DigestKey.Get(ctx)
 	if err != nil {
 		return r.withoutKey(ctx, all[at], err)
 	}
@@ -97,6 +93,9 @@ func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile
 	planner := reload.Planner{Key: key, Catalog: r.State, Kubelets: r.State, Histories: r.histories, Forbidden: forbidden}
 	planned := all[at].forEngine(r.Shared, all, planner)
 	planned.OnFailures = r.histories.noticeFailures
+	if keepsHistory(all[at].Policy) {
+		planned.SigningKey = r.DigestKey.Signer(ctx).PublicKey()
+	}
 	return reconcile.Result{}, r.engine.Run(ctx, planned)
 }
 

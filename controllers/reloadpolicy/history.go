@@ -49,7 +49,6 @@ const (
 type histories struct {
 	cluster.Shared
 	engine *engine.Engine[reload.Memo]
-	key    *store.DigestKey
 	// troubles has, by source, why its last write failed or was not made. unwantedSince is for gracePeriod.
 	troubles, unwantedSince sync.Map
 	// queue is nil until the controller has started.
@@ -150,7 +149,7 @@ func (h *histories) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.
 	if readable, _ := h.State.Readable(name.Namespace); !readable {
 		return reconcile.Result{RequeueAfter: time.Second}, nil // A view that lacks a policy would drop its history.
 	}
-	key, err := h.key.Get(ctx)
+	key, err := h.DigestKey.Get(ctx)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -161,8 +160,10 @@ func (h *histories) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.
 		return reconcile.Result{RequeueAfter: left}, nil
 	}
 	keeper := &historian.Historian{
-		Store: store.History{Core: h.Core, Namespace: name.Namespace, Source: source, Manager: v1alpha1.FieldManager, Written: h.written},
-		Key:   key, Clock: h.Clock,
+		Store: store.History{
+			Core: h.Core, Namespace: name.Namespace, Source: source, Manager: v1alpha1.FieldManager, Written: h.written, Signer: h.DigestKey.Signer(ctx),
+		},
+		Key: key, Clock: h.Clock,
 		Confirm: func(ctx context.Context) (bool, error) {
 			return h.Unedited(ctx, policies[brief.Asking].Ref.Kind, policies[brief.Asking])
 		},

@@ -14,7 +14,8 @@ import (
 )
 
 // setupDigestKey adds the controller that puts the digest key back when its Secret is deleted.
-func setupDigestKey(mgr manager.Manager, shared cluster.Shared, key *store.DigestKey) error {
+func setupDigestKey(mgr manager.Manager, shared cluster.Shared) error {
+	key := shared.DigestKey
 	deleted := func(change state.Change) []outcome.Ref {
 		if change.Old != nil && change.New == nil && change.Namespace == key.Namespace && change.Old.Ref.Name == store.DigestKeySecret {
 			return cluster.Itself(change)

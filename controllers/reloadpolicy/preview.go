@@ -6,7 +6,6 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster"
-	"upkeep.dev/upkeep/controllers/internal/cluster/store"
 	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/policy"
@@ -29,7 +28,7 @@ type Previewer struct {
 
 // NewPreviewer takes all the policies that could govern the workloads in view.
 func NewPreviewer(
-	ctx context.Context, shared cluster.Shared, systemNamespace string, local []v1alpha1.ReloadPolicy, wide []v1alpha1.ClusterReloadPolicy,
+	ctx context.Context, shared cluster.Shared, local []v1alpha1.ReloadPolicy, wide []v1alpha1.ClusterReloadPolicy,
 ) *Previewer {
 	var policies []*policy.Policy
 	for i := range local {
@@ -40,7 +39,7 @@ func NewPreviewer(
 	}
 	p := &Previewer{shared: shared, policies: compile(policies, shared.State.WorkloadKinds)}
 	p.memos = map[outcome.Ref]map[workload.Key]reload.Memo{}
-	p.key, p.KeyErr = (&store.DigestKey{Core: shared.Core, Namespace: systemNamespace}).Read(ctx)
+	p.key, p.KeyErr = shared.DigestKey.Read(ctx)
 	if p.KeyErr != nil {
 		p.key = drift.DigestKey(rand.Text())
 	}

@@ -21,6 +21,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster/podhooks"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/cluster/store"
 	"upkeep.dev/upkeep/controllers/internal/cluster/writer"
 	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/report"
@@ -42,8 +43,10 @@ type Shared struct {
 	// Core is for package store, and Events for the Reporter.
 	Core   corev1client.CoreV1Interface
 	Events eventsv1.EventsV1Interface
-	Pool   engine.Pool
-	Clock  clock.Clock
+	// DigestKey is the manager's.
+	DigestKey *store.DigestKey
+	Pool      engine.Pool
+	Clock     clock.Clock
 	// Injection means that the mutating webhook is served.
 	Injection bool
 }
@@ -69,6 +72,7 @@ func Connect(config *rest.Config, options state.Options) (Shared, error) {
 	return Shared{
 		State: view, Writer: &writer.Writer{Client: c, State: view}, Core: clientset.CoreV1(), Events: clientset.EventsV1(),
 		PodHooks: podHooks, Pool: make(engine.Pool, maxWrites), Clock: clock.RealClock{},
+		DigestKey: &store.DigestKey{Core: clientset.CoreV1(), Namespace: options.SystemNamespace},
 	}, nil
 }
 

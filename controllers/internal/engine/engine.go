@@ -104,6 +104,8 @@ type Policy[Memo any] struct {
 
 	// WriteStatus replaces Status unless it says the same. It is nil for a policy that has none.
 	WriteStatus func(context.Context, *v1alpha1.TargetsStatus) error
+	// SigningKey is for status, if the policy has documents stored.
+	SigningKey string
 	// Targets is nil if what they fail to match is of no interest.
 	Targets *target.Set
 	// Overall is the policy's outcome when its workloads give no other. If it is Stalled, it overrides theirs.

@@ -3,10 +3,13 @@ package engine
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/util/workqueue"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -76,7 +79,15 @@ func (p planner[Memo]) plan(w *workload.Workload, memo Memo, now time.Time, pods
 }
 
 // planSteered shows the planner what people have asked for: a freeze, upkeep.dev/now and upkeep.dev/accept.
-func (p planner[Memo]) planSteered(view rollout.View, memo *Memo) rollout.Step {
+func (p planner[Memo]) planSteered(view rollout.View, memo *Memo) (step rollout.Step) {
+	defer func() {
+		// Most plans are made outside a reconcile, where a panic over one tenant's workload would end the manager for all.
+		if cause := recover(); cause != nil {
+			utilruntime.HandleError(fmt.Errorf("planning %s: %v\n%s", view.Workload.Ref().From(""), cause, debug.Stack()))
+			step = rollout.Step{Outcome: outcome.Stalled.Because(v1alpha1.ReasonUnreadable,
+				"the manager cannot plan it, which is a bug; report it with the manager's log")}
+		}
+	}()
 	var toCome rollout.Recheckable
 	var unreadable error
 	latest := func(annotation string) (last gate.Instant) {
@@ -102,7 +113,7 @@ func (p planner[Memo]) planSteered(view rollout.View, memo *Memo) rollout.Step {
 	}
 	view.Freeze = gate.InForce(p.cluster.Freezes(view.Workload.Namespace), view.Now)
 
-	step := p.policy.Plan(view, memo)
+	step = p.policy.Plan(view, memo)
 	step.Recheck(toCome.RecheckAt)
 	step.Outcome = gate.Remark(step.Outcome, unreadable)
 	return step

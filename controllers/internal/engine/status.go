@@ -104,6 +104,7 @@ func (r *run[Memo]) status(unreadable error) (*v1alpha1.TargetsStatus, outcome.S
 		status.Failures, status.Suspects = policy.Status.Failures, policy.Status.Suspects
 	}
 	status.Counts, status.LastHandledRequest, status.Conditions = all.Counts(), answered, slices.Clone(policy.Status.Conditions)
+	status.SigningKey = policy.SigningKey
 	summary.Conclude(&status.PolicyStatus, r.policy.Generation, overall, r.now)
 	return status, overall.State
 }

@@ -19,6 +19,9 @@ import (
 // This file works out what a rollback writes. It takes back the edits that a failed workload got and had not yet run well on,
 // each with all its keys, and leaves every other edit, earlier or later.
 
+// maxSearched is more revisions than any policy keeps. Each is held in memory, and anyone who can create Secrets can copy one.
+const maxSearched = 64
+
 var errNoGoodValue = errors.New("its history has no value on which pods were healthy")
 
 // revision is an entry with its data.
@@ -92,7 +95,7 @@ func (r *revert) writers(oldest int) (writers []string) {
 // lastWell returns the index of the latest revision on which a failed workload ran well.
 func (r *revert) lastWell(ctx context.Context, f rollout.FailedChange) (int, error) {
 	in, healthy := drift.ParseInput(f.Input), r.log.LastGood(r.log[0].ID)
-	for at, entry := range r.log {
+	for at, entry := range r.log[:min(len(r.log), maxSearched)] {
 		if err := r.load(ctx, at); err != nil {
 			return 0, err
 		}

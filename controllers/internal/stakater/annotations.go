@@ -3,6 +3,7 @@ package stakater
 import (
 	"fmt"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,9 @@ const PolicyKind = "ReloaderAnnotations"
 
 // WebhookBody is what Reloader posts to --webhook-url. Receivers were written for it.
 const WebhookBody = `{"webhook":"update successful"}`
+
+// A workload's regular expressions are compiled whenever it is planned. These limits leave room for hundreds of names with dots.
+const maxPatternLength, maxPatternSize = 1024, 20_000
 
 // Limits are those of annotated workloads, which are neither paced nor halted.
 var Limits = rollout.LimitsOf(v1alpha1.Pacing{MaxConcurrent: new(int32(0))}, v1alpha1.FailureContinue)
@@ -99,10 +103,12 @@ type translator struct {
 	Translation
 	workload *workload.Workload
 	kinds    map[refs.Kind]*choice
+	// patternSize is that of all its regular expressions so far.
+	patternSize int
 }
 
 func (r *translator) malformed(key, value, want string) {
-	if problem := fmt.Sprintf("%s: %q is not %s, and is skipped", key, value, want); !slices.Contains(r.Problems, problem) {
+	if problem := fmt.Sprintf("%s: %.200q is not %s, and is skipped", key, value, want); !slices.Contains(r.Problems, problem) {
 		r.Problems = append(r.Problems, problem)
 	}
 }
@@ -135,13 +141,38 @@ func (r *translator) choose(kind refs.Kind) *choice {
 			continue
 		}
 		// Not grouped, as in Reloader: that is what makes * match everything.
-		if pattern, err := regexp.Compile("^" + entry + "$"); err != nil {
+		expression := "^" + entry + "$"
+		if r.patternSize += sizeOf(expression); r.patternSize > maxPatternSize {
+			r.malformed(keys.reload, entry, "within the limit on the size of a workload's regular expressions")
+			break
+		}
+		if pattern, err := regexp.Compile(expression); err != nil {
 			r.malformed(keys.reload, entry, "a regular expression")
 		} else {
 			c.patterns = append(c.patterns, pattern)
 		}
 	}
 	return c
+}
+
+// sizeOf returns about how long a regular expression is with its repeats and classes spelled out, without doing so.
+func sizeOf(expression string) int {
+	if len(expression) > maxPatternLength {
+		return maxPatternSize + 1
+	}
+	var size func(*syntax.Regexp) int
+	size = func(node *syntax.Regexp) int {
+		once := 1 + len(node.Rune)
+		for _, child := range node.Sub {
+			once += size(child)
+		}
+		return once * max(1, node.Min, node.Max)
+	}
+	parsed, err := syntax.Parse(expression, syntax.Perl)
+	if err != nil {
+		return maxPatternLength // So that there cannot be many of these either.
+	}
+	return size(parsed)
 }
 
 func split(list string) []string {

@@ -1,12 +1,10 @@
 package command
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -99,13 +97,4 @@ func (p *plugin) pending(ctx context.Context, set *unstructured.Unstructured, s 
 		}
 	}
 	return plan, int(deletions)
-}
-
-func (p *plugin) confirm(question string) bool {
-	p.errOut.Printf("%s [y/N] ", question)
-	answer, err := bufio.NewReader(p.streams.In).ReadString('\n')
-	if err != nil {
-		p.errOut.Printf("\n")
-	}
-	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
 }

@@ -16,6 +16,7 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/manifest"
+	"upkeep.dev/upkeep/controllers/preview"
 )
 
 func hideUnless(names ...string) func(*pflag.Flag) {
@@ -37,6 +38,11 @@ func (p *plugin) read(ctx context.Context, input manifest.Input) ([]manifest.Obj
 	objects, err := input.Read(ctx, p.streams.In)
 	if err == nil && len(objects) == 0 {
 		err = fmt.Errorf("%s is empty: there are no objects in it", strings.Join(input.Files, ", ")+input.Kustomize)
+	}
+	for _, o := range objects {
+		if fault := preview.CheckLimits(o.Unstructured); fault != nil {
+			err = errors.Join(err, o.Fault(fault))
+		}
 	}
 	return objects, err
 }

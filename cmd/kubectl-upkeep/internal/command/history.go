@@ -61,7 +61,7 @@ func (p *plugin) history() *cobra.Command {
 }
 
 func (p *plugin) showValues(ctx context.Context, kind, name string, diff bool) error {
-	history, err := preview.HistoryOf(ctx, p.config, p.namespace, kind, name)
+	history, err := preview.HistoryOf(ctx, p.config, p.previewOptions(), kind, name)
 	if err == nil && diff {
 		err = history.AddDiffs(ctx)
 	}
@@ -103,23 +103,27 @@ func (p *plugin) showRestarts(ctx context.Context, mapping *meta.RESTMapping, na
 
 func (p *plugin) undo() *cobra.Command {
 	var to int64
+	var yes bool
 	command := &cobra.Command{
 		Use:   "undo KIND/NAME [--to REVISION]",
 		Short: "Write a ConfigMap's or Secret's previous good value back",
 		Long: `Write back the last value before the present one on which pods were healthy, with your own rights.
 
-Only the data is written. Whatever restarts for a change of it then does.`,
+Only the data is written. Whatever restarts for a change of it then does.
+If the manager is not known to have stored the value, it shows the change and asks.`,
 		Example: `  kubectl upkeep undo configmap/web
   kubectl upkeep undo secret/db --to 3`,
 		Args:              cobra.RangeArgs(1, 2),
 		ValidArgsFunction: p.completeObject("configmap", "secret"),
-		RunE:              p.connected(func(ctx context.Context, args []string) error { return p.runUndo(ctx, args, to) }),
+		RunE:              p.connected(func(ctx context.Context, args []string) error { return p.runUndo(ctx, args, to, yes) }),
 	}
 	command.Flags().Int64Var(&to, "to", 0, "The revision to write back, as history lists it")
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "Do not ask, even if the manager is not known to have stored the value")
+	p.addSystemNamespace(command)
 	return command
 }
 
-func (p *plugin) runUndo(ctx context.Context, args []string, to int64) error {
+func (p *plugin) runUndo(ctx context.Context, args []string, to int64, yes bool) error {
 	mapping, name, err := p.named(args)
 	if err != nil {
 		return err
@@ -127,11 +131,14 @@ func (p *plugin) runUndo(ctx context.Context, args []string, to int64) error {
 		return errors.New("undo is for a ConfigMap or Secret; for a workload, see kubectl rollout undo")
 	}
 	kind := mapping.GroupVersionKind.Kind
-	history, err := preview.HistoryOf(ctx, p.config, p.namespace, kind, name)
+	history, err := preview.HistoryOf(ctx, p.config, p.previewOptions(), kind, name)
 	if err != nil {
 		return err
 	}
-	revision, err := history.Undo(ctx, to, fieldManager)
+	revision, err := history.Undo(ctx, to, fieldManager, func(change string) error {
+		p.errOut.Printf("%s", change)
+		return p.consent(unsigned("this revision"), "written", yes)
+	})
 	if err != nil {
 		return err
 	}

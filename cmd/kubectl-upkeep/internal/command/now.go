@@ -2,12 +2,10 @@ package command
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/moby/term"
 	"github.com/spf13/cobra"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -38,8 +36,10 @@ func (s *steering) runNow(ctx context.Context, yes bool) error {
 	// A VolumePatch that was rolled back waits for a new spec.
 	affected := s.affected(due|stale|failed|rolledBack, due|stale|failed)
 	s.report().Printf("%s", s.nowText(affected))
-	if err := s.consent(s.risks(), yes); err != nil {
-		return err
+	if risks := s.risks(); len(risks) > 0 {
+		if err := s.consent("this may deliver a value that has failed: "+strings.Join(risks, "; "), "started", yes); err != nil {
+			return err
+		}
 	}
 	done, err := s.write(ctx)
 	if err != nil {
@@ -99,20 +99,4 @@ func (s *steering) risks() (risks []string) {
 		}
 	}
 	return slices.Concat(risks, s.doubts)
-}
-
-// consent returns nil if there is no risk, or the user takes it.
-func (s *steering) consent(risks []string, yes bool) error {
-	if len(risks) == 0 {
-		return nil
-	}
-	warning := "this may deliver a value that has failed: " + strings.Join(risks, "; ")
-	if _, isTerminal := term.GetFdInfo(s.streams.In); !yes && !isTerminal {
-		return errors.New(warning + "\nNothing was started. Correct the value, or give --yes to go ahead")
-	}
-	s.warn(warning)
-	if yes || s.confirm("Go ahead?") {
-		return nil
-	}
-	return errors.New("nothing was started; answer y, or give --yes")
 }

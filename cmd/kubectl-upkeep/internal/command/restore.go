@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"sigs.k8s.io/yaml"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/manifest"
@@ -23,14 +23,15 @@ import (
 )
 
 func (p *plugin) restore() *cobra.Command {
-	var list bool
+	var list, yes bool
 	var backup string
 	command := &cobra.Command{
 		Use:   "restore NAME [KIND/NAME]",
 		Short: "Re-create what a PruneSet deleted",
 		Long: `Re-create what a PruneSet deleted, from the latest backup of each object, and mark it to be kept.
 
-A live object is never overwritten. With -o, the manifests are printed instead, Secrets' values included.`,
+A live object is never overwritten. With -o, the manifests are printed instead, Secrets' values included.
+If the manager is not known to have stored a backup, it shows the manifests and asks.`,
 		Example: `  kubectl upkeep restore shop --list
   kubectl upkeep restore shop service/my-api1
   kubectl upkeep restore shop -o yaml > deleted.yaml`,
@@ -46,18 +47,19 @@ A live object is never overwritten. With -o, the manifests are printed instead, 
 			case len(saved) == 0:
 				return fmt.Errorf("namespace %s has no such backup; it may have expired. See what there is with --list", p.namespace)
 			}
-			objects, refusal := latest(saved), error(nil)
-			if len(args) == 1 {
-				objects, refusal = p.withinKinds(ctx, args[0], objects)
+			objects := latest(saved)
+			if err := p.review(objects, yes); err != nil {
+				return err
+			} else if p.output != "" {
+				return p.export(objects)
 			}
-			if p.output != "" {
-				return errors.Join(p.export(objects), refusal)
-			}
-			return errors.Join(p.recreateAll(ctx, objects), refusal)
+			return p.recreateAll(ctx, objects)
 		}),
 	}
 	command.Flags().BoolVar(&list, "list", false, "List what the backups hold, and change nothing")
 	command.Flags().StringVar(&backup, "backup", "", "Use only the backup of this ID")
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "Do not ask, even if the manager is not known to have stored a backup")
+	p.addSystemNamespace(command)
 	return command
 }
 
@@ -67,8 +69,7 @@ func (p *plugin) saved(ctx context.Context, args []string, backup string) ([]pre
 	if err != nil {
 		return nil, err
 	}
-	all, err := preview.Backups(ctx, p.config, p.namespace, set, p.warn)
-	all = slices.DeleteFunc(all, func(s preview.Saved) bool { return backup != "" && s.Backup != backup })
+	all, err := preview.Backups(ctx, p.config, p.previewOptions(), set, backup)
 	if err != nil || len(args) == 1 {
 		return all, err
 	}
@@ -85,43 +86,37 @@ func (p *plugin) saved(ctx context.Context, args []string, backup string) ([]pre
 	}), nil
 }
 
-// latest returns the newest manifest of each object, in the order in which to create them.
-func latest(saved []preview.Saved) (objects []*unstructured.Unstructured) {
+// latest returns the newest manifest of each object, in the order in which to create them. No unsigned one hides a signed one.
+func latest(saved []preview.Saved) (objects []preview.Saved) {
 	seen := map[[2]string]bool{}
-	for _, s := range saved {
-		if key := [2]string{s.Object.GroupVersionKind().GroupKind().String(), s.Object.GetName()}; !seen[key] {
-			seen[key], objects = true, append(objects, s.Object)
+	for _, signed := range []bool{true, false} {
+		for _, s := range saved {
+			if key := [2]string{s.Object.GroupVersionKind().GroupKind().String(), s.Object.GetName()}; s.Signed == signed && !seen[key] {
+				seen[key], objects = true, append(objects, s)
+			}
 		}
 	}
-	slices.SortStableFunc(objects, func(a, b *unstructured.Unstructured) int { return creationRank(a) - creationRank(b) })
+	slices.SortStableFunc(objects, func(a, b preview.Saved) int { return creationRank(a.Object) - creationRank(b.Object) })
 	return objects
 }
 
-// withinKinds leaves out, with an error, the objects that the PruneSet cannot have deleted. Whoever can write a Secret
-// can write a backup, and must not reach further with the restorer's rights. Backups outlive their PruneSet; then only
-// what grants rights is left out.
-func (p *plugin) withinKinds(ctx context.Context, arg string, objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
-	name, _ := pruneSetName(arg) // The backups were found by it.
-	var kinds []string
-	set, err := p.policies(pruneSets).Get(ctx, name, metav1.GetOptions{})
-	if err == nil {
-		kinds, _, _ = unstructured.NestedStringSlice(set.Object, "spec", "kinds")
-	} else if !apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("reading which kinds PruneSet/%s prunes: %w; name an object to restore that alone", name, err)
-	}
-	var refusals []error
-	objects = slices.DeleteFunc(objects, func(object *unstructured.Unstructured) bool {
-		kind := object.GroupVersionKind()
-		// A kind that is not served cannot be created, but can be exported.
-		mapping, unserved := p.mapper.RESTMapping(kind.GroupKind())
-		if unserved != nil || covers(kinds, mapping.Resource.GroupResource().String()) || kinds == nil && kind.Group != rbacv1.GroupName {
-			return false
+// review shows the manifests that the manager is not known to have stored, and asks before they are written with the user's rights.
+func (p *plugin) review(objects []preview.Saved, yes bool) error {
+	var titles []string
+	for _, s := range objects {
+		if s.Signed {
+			continue
 		}
-		refusals = append(refusals, fmt.Errorf("%s is left out, since PruneSet/%s is not known to prune its kind; if you trust it, name it",
-			objectTitle(statusOf(object), object.GetNamespace()), name))
-		return true
-	})
-	return objects, errors.Join(refusals...)
+		titles = append(titles, objectTitle(statusOf(s.Object), s.Object.GetNamespace()))
+		if p.output == "" {
+			text, _ := yaml.Marshal(manifest.WithoutValues(s.Object).Object) // It was decoded from JSON.
+			p.errOut.Printf("---\n%s", text)
+		}
+	}
+	if len(titles) == 0 {
+		return nil
+	}
+	return p.consent(unsigned(some(titles)), "restored", yes || p.output != "")
 }
 
 func (p *plugin) listSaved(saved []preview.Saved) error {
@@ -130,6 +125,7 @@ func (p *plugin) listSaved(saved []preview.Saved) error {
 		Kind    string    `json:"kind"`
 		Name    string    `json:"name"`
 		Backup  string    `json:"backup"`
+		Signed  bool      `json:"signed"`
 		Taken   time.Time `json:"taken"`
 		Expires time.Time `json:"expires,omitzero"`
 	}
@@ -140,7 +136,7 @@ func (p *plugin) listSaved(saved []preview.Saved) error {
 		if !s.Expires.IsZero() {
 			left = duration.HumanDuration(max(0, time.Until(s.Expires)))
 		}
-		entries = append(entries, entry{kind.Group, kind.Kind, s.Object.GetName(), s.Backup, s.Taken, s.Expires})
+		entries = append(entries, entry{kind.Group, kind.Kind, s.Object.GetName(), s.Backup, s.Signed, s.Taken, s.Expires})
 		title := objectTitle(statusOf(s.Object), s.Object.GetNamespace())
 		rows = append(rows, []string{title, duration.HumanDuration(max(0, time.Since(s.Taken))), left, s.Backup})
 	}
@@ -152,11 +148,12 @@ func (p *plugin) listSaved(saved []preview.Saved) error {
 	})
 }
 
-func (p *plugin) export(objects []*unstructured.Unstructured) error {
+func (p *plugin) export(objects []preview.Saved) error {
 	list := &unstructured.UnstructuredList{}
 	list.SetAPIVersion("v1")
 	list.SetKind("List")
-	for _, object := range objects {
+	for _, saved := range objects {
+		object := saved.Object
 		if object.GetKind() == "Secret" && p.output != "yaml" {
 			return fmt.Errorf("this would print the values of Secret/%s, which only -o yaml does", object.GetName())
 		}
@@ -169,9 +166,10 @@ func (p *plugin) export(objects []*unstructured.Unstructured) error {
 	return emit(p, list, noText)
 }
 
-func (p *plugin) recreateAll(ctx context.Context, objects []*unstructured.Unstructured) error {
+func (p *plugin) recreateAll(ctx context.Context, objects []preview.Saved) error {
 	var faults []error
-	for _, object := range objects {
+	for _, saved := range objects {
+		object := saved.Object
 		title := objectTitle(statusOf(object), object.GetNamespace())
 		if result, err := p.recreate(ctx, object); err != nil {
 			faults = append(faults, fmt.Errorf("%s: %s", title, manifest.Redact(object, err.Error())))

@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/yaml"
 
 	"upkeep.dev/upkeep/cmd/kubectl-upkeep/internal/ui"
 	"upkeep.dev/upkeep/controllers/preview"
@@ -191,8 +190,8 @@ func emit[T any](p *plugin, result T, text func() string) error {
 		p.out.Printf("%s\n", encoded) // What Printf escapes, it escapes as JSON does.
 		return err
 	}
-	if encoded, err = yaml.JSONToYAML([]byte(ui.Escape(string(encoded)))); err == nil {
-		_, err = p.streams.Out.Write(encoded) // YAML has escapes of its own.
+	if encoded, err = ui.YAML(encoded); err == nil {
+		p.out.Printf("%s", encoded)
 	}
 	return err
 }

@@ -9,27 +9,65 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime/metrics"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 	"unicode/utf8"
 
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 )
 
+// A build may take this much memory, and this much more for each byte that it has read.
+const baseMemory, memoryPerByte = 256 << 20, 400
+
+// kustomize gives up on a build that outgrows its input. Kustomize has many ways to make a few lines expand without end: aliases
+// in an inline patch, a patch or a replacement that copies a field into itself. It cannot be stopped, so the command has to end.
 func (r *reader) kustomize(dir string) error {
+	files := &guardedFiles{FileSystem: filesys.MakeFsOnDisk(), suspects: map[string]error{}}
+	var text []byte
+	before, built := heapBytes(), make(chan error, 1)
+	go func() {
+		var err error
+		text, err = files.build(dir)
+		built <- err
+	}()
+	for {
+		select {
+		case err := <-built:
+			if err != nil {
+				return err
+			}
+			return r.stream("kustomize build of "+dir, bytes.NewReader(text))
+		case <-time.After(10 * time.Millisecond):
+		}
+		if limit := baseMemory + memoryPerByte*files.read.Load(); heapBytes()-before > limit {
+			return fmt.Errorf("%s: building it takes more than the limit of %d MiB of memory; look for aliases of aliases in a patch, "+
+				"or for a patch or replacement that copies a field into itself", dir, limit>>20)
+		}
+	}
+}
+
+func heapBytes() int64 {
+	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(sample)
+	return int64(sample[0].Value.Uint64())
+}
+
+func (g *guardedFiles) build(dir string) ([]byte, error) {
 	options := krusty.MakeDefaultOptions()
 	options.Reorder = krusty.ReorderOptionUnspecified
-	files := &guardedFiles{FileSystem: filesys.MakeFsOnDisk(), suspects: map[string]error{}}
-	resources, err := krusty.MakeKustomizer(options).Run(files, dir)
+	resources, err := krusty.MakeKustomizer(options).Run(g, dir)
 	if err != nil {
-		return cmp.Or(files.fault, files.blame(err), fmt.Errorf("%s: %w", dir, err))
+		return nil, cmp.Or(g.fault, g.blame(err), fmt.Errorf("%s: %w", dir, err))
 	}
 	text, err := resources.AsYaml()
 	if err != nil {
-		return cmp.Or(errors.Join(slices.Collect(maps.Values(files.suspects))...), fmt.Errorf("%s: %w", dir, err))
+		return nil, cmp.Or(errors.Join(slices.Collect(maps.Values(g.suspects))...), fmt.Errorf("%s: %w", dir, err))
 	}
-	return r.stream("kustomize build of "+dir, bytes.NewReader(text))
+	return text, nil
 }
 
 // guardedFiles holds kustomize to the limits. It cannot tell a resource from a generator's
@@ -37,6 +75,7 @@ func (r *reader) kustomize(dir string) error {
 type guardedFiles struct {
 	filesys.FileSystem
 	budget   budget
+	read     atomic.Int64
 	fault    error
 	suspects map[string]error // by path
 }
@@ -52,9 +91,6 @@ func (g *guardedFiles) blame(failure error) error {
 }
 
 func (g *guardedFiles) ReadFile(path string) ([]byte, error) {
-	if !isManifest(path) {
-		return g.FileSystem.ReadFile(path)
-	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -62,6 +98,7 @@ func (g *guardedFiles) ReadFile(path string) ([]byte, error) {
 	defer file.Close()
 	var data bytes.Buffer
 	text, err := g.budget.text(io.TeeReader(file, &data))
+	g.read.Add(int64(data.Len()))
 	for d := range split(text) {
 		if err = g.budget.vet(d); err != nil {
 			break
@@ -71,6 +108,7 @@ func (g *guardedFiles) ReadFile(path string) ([]byte, error) {
 	case fatal:
 		g.fault = fmt.Errorf("%s: %w", path, err)
 		return nil, g.fault
+	case !isManifest(path):
 	case err != nil:
 		g.suspects[path] = fmt.Errorf("%s: %w", path, err)
 	case !utf8.Valid(data.Bytes()): // It is UTF-16, which kustomize does not decode.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
@@ -42,6 +43,19 @@ func Redact(object *unstructured.Unstructured, message string) string {
 		}
 	}
 	return message
+}
+
+// WithoutValues returns a copy of an object that is fit to be shown.
+func WithoutValues(object *unstructured.Unstructured) *unstructured.Unstructured {
+	object = object.DeepCopy()
+	for _, field := range secretFields(object) {
+		values, _ := object.Object[field].(map[string]any)
+		for key := range values {
+			values[key] = "***"
+		}
+	}
+	unstructured.RemoveNestedField(object.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
+	return object
 }
 
 func secretFields(object *unstructured.Unstructured) []string {

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -25,6 +24,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
@@ -130,12 +130,14 @@ func (h *handler) kindOf(request *admissionv1.AdmissionRequest) (workload.Kind, 
 }
 
 func (h *handler) decode(kind workload.Kind, request *admissionv1.AdmissionRequest, raw []byte) (*workload.Workload, error) {
-	registered, _ := h.scheme.New(schema.GroupVersionKind(request.Kind))
-	object, builtin := registered.(client.Object)
-	if !builtin {
-		object = &unstructured.Unstructured{}
-	}
-	if err := kjson.Unmarshal(raw, object); err != nil {
+	object, err := bounded.UnmarshalObject(bounded.MaxValues, raw, func() client.Object {
+		registered, _ := h.scheme.New(schema.GroupVersionKind(request.Kind))
+		if object, builtin := registered.(client.Object); builtin {
+			return object
+		}
+		return &unstructured.Unstructured{}
+	})
+	if err != nil {
 		return nil, fmt.Errorf("reading the %s: %w", request.Kind.Kind, err)
 	}
 	object.SetNamespace(request.Namespace)

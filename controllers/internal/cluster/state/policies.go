@@ -2,7 +2,6 @@ package state
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 
@@ -13,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/policy"
@@ -75,9 +75,8 @@ func decodePolicy(resource schema.GroupResource, stored *unstructured.Unstructur
 	if patch := p.OnWorkloads.Volumes; patch != nil {
 		patch.Volumes = make([]corev1.Volume, len(volumes))
 		for i, volume := range volumes {
-			// Through JSON, since the converter would silently cut a number down to int32.
-			encoded, _ := json.Marshal(volume)
-			if err := json.Unmarshal(encoded, &patch.Volumes[i]); err != nil && p.Invalid == nil {
+			// Through JSON, since the converter would silently cut a number down to int32, and never finish with some quantities.
+			if err := bounded.Convert(volume, &patch.Volumes[i]); err != nil && p.Invalid == nil {
 				p.Invalid = fmt.Errorf("spec.volumes[%d]: %w", i, err)
 			}
 		}

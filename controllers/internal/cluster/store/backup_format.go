@@ -17,6 +17,8 @@ type Backup struct {
 	// ID and Expires are on the Secrets, where they can be read without unpacking.
 	ID      string    `json:"-"`
 	Expires time.Time `json:"-"`
+	// Signed means that a key which the reader trusts vouches for it.
+	Signed bool `json:"-"`
 
 	PruneSet string            `json:"pruneSet"`
 	Taken    time.Time         `json:"taken"`
@@ -57,10 +59,12 @@ func (b *Backup) pack() ([]*corev1.Secret, error) {
 }
 
 // unpack reads a backup from all of its Secrets, in any order.
-func unpack(secrets []*corev1.Secret) (*Backup, error) {
-	b := &Backup{ID: secrets[0].Labels[v1alpha1.BackupLabel]}
+func unpack(secrets []*corev1.Secret, trusted PublicKeys) (b *Backup, size int, err error) {
+	b = &Backup{ID: secrets[0].Labels[v1alpha1.BackupLabel]}
 	b.Expires, _ = Expiry(secrets[0])
-	return b, unpackParts(secrets, b)
+	size, err = unpackParts(secrets, backupLimits, b)
+	b.Signed = err == nil && trusted.vouchFor(secrets)
+	return b, size, err
 }
 
 // Expiry returns when a backup's Secret is to be deleted. One that does not say is kept.

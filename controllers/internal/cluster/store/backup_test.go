@@ -48,7 +48,7 @@ func large() *Backup {
 // The golden file was written by the first release, and must never change.
 func TestFormatV1(t *testing.T) {
 	today, _ := small(t).pack()
-	got, err := unpack([]*corev1.Secret{golden(t, "testdata/v1.yaml", today[0])})
+	got, _, err := unpack([]*corev1.Secret{golden(t, "testdata/v1.yaml", today[0])}, nil)
 	if diff := cmp.Diff(small(t), got); err != nil || diff != "" {
 		t.Fatalf("error %v; (-today +stored):\n%s", err, diff)
 	}
@@ -59,14 +59,15 @@ func TestFormatV1(t *testing.T) {
 }
 
 func TestWriteAndRead(t *testing.T) {
-	secrets := fake.NewClientset().CoreV1().Secrets("shop")
+	core := fake.NewClientset().CoreV1()
+	backups, secrets := Backups{core, "shop"}, core.Secrets("shop")
 	want := []*Backup{large(), small(t)}
 	for _, b := range append(want, NewBackup("another", taken, time.Hour)) {
-		if _, err := WriteBackup(t.Context(), secrets, b); err != nil {
+		if _, err := backups.Write(t.Context(), b, nil); err != nil {
 			t.Fatal(err)
 		}
 	}
-	got, damaged, err := ReadBackups(t.Context(), secrets, "shop")
+	got, damaged, err := backups.Read(t.Context(), "shop", "", nil)
 	if err != nil || damaged != nil || !reflect.DeepEqual(want, got) {
 		t.Fatalf("read %d backups, not as written; damaged %v, error %v", len(got), damaged, err)
 	}
@@ -74,7 +75,7 @@ func TestWriteAndRead(t *testing.T) {
 	if err := secrets.Delete(t.Context(), "upkeep-backup-"+want[0].ID+"-3", metav1.DeleteOptions{}); err != nil {
 		t.Fatal(err)
 	}
-	got, damaged, _ = ReadBackups(t.Context(), secrets, "shop")
+	got, damaged, _ = backups.Read(t.Context(), "shop", "", nil)
 	if len(got) != 1 || len(damaged) != 1 || !strings.Contains(damaged[0].Error(), "missing") {
 		t.Errorf("with a part gone, read %d backups, damaged %v", len(got), damaged)
 	}
@@ -87,7 +88,7 @@ func TestFailedWriteLeavesNoParts(t *testing.T) {
 		return creates == 3, nil, errors.New("exceeded quota")
 	})
 	secrets := cluster.CoreV1().Secrets("shop")
-	if _, err := WriteBackup(t.Context(), secrets, large()); err == nil {
+	if _, err := (Backups{cluster.CoreV1(), "shop"}).Write(t.Context(), large(), nil); err == nil {
 		t.Fatal("no error")
 	}
 	if list, _ := secrets.List(t.Context(), metav1.ListOptions{}); len(list.Items) > 0 {

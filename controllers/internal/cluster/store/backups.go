@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -19,31 +20,47 @@ import (
 // ofType selects backups by their type, which unlike a label cannot be put on another's Secret.
 func ofType() fields.Selector { return fields.OneTermEqualSelector("type", v1alpha1.BackupSecretType) }
 
-// WriteBackup stores a backup, and returns the names of its Secrets. After an error, nothing in the backup may be deleted.
-func WriteBackup(ctx context.Context, secrets corev1client.SecretInterface, b *Backup) (names []string, err error) {
+// maxReadBytes bounds all the backups that one reading unpacks.
+const maxReadBytes = 256 << 20
+
+// Backups are those in one namespace.
+type Backups struct {
+	Core      corev1client.SecretsGetter
+	Namespace string
+}
+
+// Write stores a backup, and returns the names of its Secrets. After an error, nothing in the backup may be deleted.
+func (s Backups) Write(ctx context.Context, b *Backup, signer Signer) (names []string, err error) {
 	parts, err := b.pack()
 	if err != nil {
 		return nil, err
 	}
-	return createParts(ctx, secrets, parts)
+	signer.sign(s.Namespace, parts)
+	return createParts(ctx, s.Core.Secrets(s.Namespace), parts)
 }
 
-// ReadBackups returns a PruneSet's backups, newest first, and what is wrong with each that cannot be read.
-func ReadBackups(ctx context.Context, secrets corev1client.SecretInterface, pruneSet string,
-) (backups []*Backup, damaged []error, err error) {
-	list, err := secrets.List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.BackupLabel, FieldSelector: ofType().String()})
+// Read returns a PruneSet's backups, or the one that has an ID, newest first, and what is wrong with each that cannot be read.
+func (s Backups) Read(ctx context.Context, pruneSet, id string, trusted PublicKeys) (backups []*Backup, damaged []error, err error) {
+	options := metav1.ListOptions{LabelSelector: v1alpha1.BackupLabel, FieldSelector: ofType().String()}
+	list, err := s.Core.Secrets(s.Namespace).List(ctx, options)
 	if err != nil {
 		return nil, nil, fmt.Errorf("listing backups: %w", err)
 	}
 	parts := map[string][]*corev1.Secret{}
 	for i := range list.Items {
-		if secret := &list.Items[i]; secret.Annotations[v1alpha1.BackupOfAnnotation] == pruneSet {
-			id := secret.Labels[v1alpha1.BackupLabel]
-			parts[id] = append(parts[id], secret)
+		secret := &list.Items[i]
+		if its := secret.Labels[v1alpha1.BackupLabel]; secret.Annotations[v1alpha1.BackupOfAnnotation] == pruneSet && cmp.Or(id, its) == its {
+			parts[its] = append(parts[its], secret)
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(parts)) {
-		if b, err := unpack(parts[id]); err != nil {
+	total := 0
+	for _, id := range slices.Backward(slices.Sorted(maps.Keys(parts))) { // An ID begins with its time.
+		if total > maxReadBytes {
+			damaged = append(damaged, fmt.Errorf("backup %s is left out, after %d MiB of later ones; ask for it by its ID", id, maxReadBytes>>20))
+			continue
+		}
+		b, size, err := unpack(parts[id], trusted)
+		if total += size; err != nil {
 			damaged = append(damaged, fmt.Errorf("backup %s: %w", id, err))
 		} else {
 			backups = append(backups, b)

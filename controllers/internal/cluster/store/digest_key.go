@@ -31,8 +31,9 @@ type DigestKey struct {
 	// Namespace is the manager's own.
 	Namespace string
 
-	mu  sync.Mutex
-	key []byte
+	mu     sync.Mutex
+	key    []byte
+	signer Signer
 }
 
 // Read returns the key that is stored.
@@ -66,8 +67,16 @@ func (k *DigestKey) Get(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the digest key, Secret %s/%s: %w", k.Namespace, DigestKeySecret, err)
 	}
-	k.key = key
+	k.key, k.signer = key, SignerOf(key)
 	return key, nil
+}
+
+// Signer returns the one that goes with the key. It is nil while the key cannot be had, which holds up no backup.
+func (k *DigestKey) Signer(ctx context.Context) Signer {
+	if _, err := k.Get(ctx); err != nil {
+		return nil
+	}
+	return k.signer
 }
 
 // PutBack stores the key that Get has returned, if any, after its Secret was deleted. The next manager could otherwise

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/history"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
@@ -25,7 +26,11 @@ import (
 
 // +kubebuilder:rbac:groups="",resources=configmaps;secrets,verbs=get;patch
 
-const entryVersion = 1
+const (
+	entryVersion = 1
+	// maxEntryValues is twice what an entry has with each of its lists full.
+	maxEntryValues = 600
+)
 
 // HistoryPart is one Secret of a history, without its data.
 type HistoryPart struct {
@@ -45,7 +50,7 @@ func HistoryPartOf(secret *corev1.Secret) *HistoryPart {
 		return nil
 	}
 	part := &HistoryPart{name: secret.Name, number: secret.Annotations[v1alpha1.BackupPartAnnotation]}
-	err := json.Unmarshal([]byte(secret.Annotations[v1alpha1.HistoryEntryAnnotation]), part)
+	err := bounded.UnmarshalAtMost(maxEntryValues, []byte(secret.Annotations[v1alpha1.HistoryEntryAnnotation]), part)
 	if err != nil || part.Version != entryVersion || secret.Labels[v1alpha1.HistoryLabel] != HistoryKey(part.Source()) {
 		return nil
 	}
@@ -79,6 +84,8 @@ type History struct {
 	// Manager is the field manager of Overwrite. Written, if set, is given each Secret that Amend has changed.
 	Manager string
 	Written func(*corev1.Secret)
+	// Signer signs what Add stores.
+	Signer Signer
 }
 
 func (h History) secrets() corev1client.SecretInterface { return h.Core.Secrets(h.Namespace) }
@@ -132,17 +139,27 @@ func (h History) Log(ctx context.Context) (history.Log, error) {
 }
 
 // Load reads the data of an entry.
-func (h History) Load(ctx context.Context, entry *history.Entry) (data history.Data, err error) {
-	parts := make([]*corev1.Secret, len(entry.Parts))
-	for i, name := range entry.Parts {
-		if parts[i], err = h.secrets().Get(ctx, name, metav1.GetOptions{}); err != nil {
-			return data, err
+func (h History) Load(ctx context.Context, entry *history.Entry) (history.Data, error) {
+	data, _, err := h.LoadSigned(ctx, entry, nil)
+	return data, err
+}
+
+// LoadSigned is Load, and reports whether one of some keys vouches for the data.
+func (h History) LoadSigned(ctx context.Context, entry *history.Entry, trusted PublicKeys) (data history.Data, signed bool, err error) {
+	parts := make([]*corev1.Secret, min(len(entry.Parts), historyLimits.parts+1))
+	for i := range parts {
+		if parts[i], err = h.secrets().Get(ctx, entry.Parts[i], metav1.GetOptions{}); err != nil {
+			return data, false, err
 		}
 	}
-	if unpackParts(parts, &data) != nil {
-		return history.Data{}, errors.New("it is damaged") // The cause could quote a value.
+	switch _, err := unpackParts(parts, historyLimits, &data); {
+	case errors.Is(err, bounded.ErrLimit), data.Size() > corev1.MaxSecretSize:
+		return history.Data{}, false, errors.New("it is larger than a ConfigMap or Secret can be")
+	case err != nil:
+		return history.Data{}, false, errors.New("it is damaged") // The cause could quote a value.
 	}
-	return data, nil
+	// The Secret may have been replaced since the log was read, by one of another source.
+	return data, parts[0].Labels[v1alpha1.HistoryLabel] == HistoryKey(h.Source) && trusted.vouchFor(parts), nil
 }
 
 func describeEntry(entry *history.Entry) string {
@@ -163,6 +180,7 @@ func packEntry(entry *history.Entry, data history.Data) ([]*corev1.Secret, error
 func (h History) Add(ctx context.Context, entry *history.Entry, data history.Data) error {
 	parts, err := packEntry(entry, data)
 	if err == nil {
+		h.Signer.sign(h.Namespace, parts)
 		_, err = createParts(ctx, h.secrets(), parts)
 	}
 	return err

@@ -22,14 +22,23 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 )
 
 const (
 	dataKey = "v1.json.gz"
 	// partBytes leaves room for metadata under the limit of 1 MiB.
 	partBytes = 960 << 10
-	// maxUnpackedBytes is far above any document of ours.
-	maxUnpackedBytes = 128 << 20
+)
+
+// limits say how large a kind of document can be. Whoever can create Secrets can plant one, so they hold before it is decoded.
+type limits struct{ parts, bytes, values int }
+
+var (
+	// A source holds 1 MiB, each byte of which may take six in JSON.
+	historyLimits = limits{parts: 3, bytes: 8 << 20, values: 150_000}
+	// A backup is closed at 4 MiB, and its last object may be as large as the API server allows.
+	backupLimits = limits{parts: 10, bytes: 24 << 20, values: 1_000_000}
 )
 
 // packParts returns the Secrets that hold a document. Each has the given metadata, with its number after the name.
@@ -58,35 +67,42 @@ func packParts[T any](document T, secretType corev1.SecretType, metadata metav1.
 
 func partName(index, count int) string { return fmt.Sprintf("%d/%d", index+1, count) }
 
-// unpackParts reads a document from all of its Secrets, in any order.
-func unpackParts[T any](secrets []*corev1.Secret, document *T) error {
+// unpackParts reads a document from all of its Secrets, which it puts in order. It returns the size that it has unpacked.
+func unpackParts[T any](secrets []*corev1.Secret, most limits, document *T) (size int, err error) {
+	if len(secrets) > most.parts {
+		return 0, fmt.Errorf("%w of %d parts", bounded.ErrLimit, most.parts)
+	}
 	var packed []byte
 	for i := range secrets {
 		at := slices.IndexFunc(secrets, func(s *corev1.Secret) bool {
 			return s.Annotations[v1alpha1.BackupPartAnnotation] == partName(i, len(secrets))
 		})
 		if at < 0 {
-			return errors.New("a part of it is missing")
+			return 0, errors.New("a part of it is missing")
 		}
-		part, known := secrets[at].Data[dataKey]
+		secrets[i], secrets[at] = secrets[at], secrets[i]
+		part, known := secrets[i].Data[dataKey]
 		if !known {
-			return errors.New("its format is unknown to this version of Upkeep")
+			return 0, errors.New("its format is unknown to this version of Upkeep")
 		}
 		packed = append(packed, part...)
 	}
 	unpacker, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
-		return fmt.Errorf("unpacking it: %w", err)
+		return 0, fmt.Errorf("unpacking it: %w", err)
 	}
 	// Reading to the end is what checks the checksum.
-	text, err := io.ReadAll(io.LimitReader(unpacker, maxUnpackedBytes))
-	if err != nil {
-		return fmt.Errorf("unpacking it: %w", err)
+	text, err := io.ReadAll(io.LimitReader(unpacker, int64(most.bytes)+1))
+	switch {
+	case err != nil:
+		return len(text), fmt.Errorf("unpacking it: %w", err)
+	case len(text) > most.bytes:
+		return len(text), fmt.Errorf("%w of %d MiB, unpacked", bounded.ErrLimit, most.bytes>>20)
 	}
-	if err := json.Unmarshal(text, document); err != nil {
-		return fmt.Errorf("decoding it: %w", err)
+	if err := bounded.UnmarshalAtMost(most.values, text, document); err != nil {
+		return len(text), fmt.Errorf("decoding it: %w", err)
 	}
-	return nil
+	return len(text), nil
 }
 
 // createParts stores all of a document's Secrets or none, and returns their names.

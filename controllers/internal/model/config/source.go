@@ -193,16 +193,17 @@ func (s *Source) Lacks(use refs.Use) string {
 	}
 }
 
-// Lacking returns, without repeats, all that keeps a pod with these uses from starting.
+// Lacking returns, sorted and without repeats, all that keeps a pod with these uses from starting.
 func Lacking(catalog Catalog, namespace string, uses []refs.Use) []string {
 	var all []string
 	for _, use := range uses {
 		if !use.Required {
 			continue
 		}
-		if lack := catalog.Source(namespace, use.Object).Lacks(use); lack != "" && !slices.Contains(all, lack) {
+		if lack := catalog.Source(namespace, use.Object).Lacks(use); lack != "" {
 			all = append(all, lack)
 		}
 	}
-	return all
+	slices.Sort(all)
+	return slices.Compact(all)
 }

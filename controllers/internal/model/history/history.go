@@ -77,6 +77,17 @@ type Data struct {
 	Binary map[string][]byte `json:"binary,omitempty"`
 }
 
+// Size is that of the values, as the API server counts it.
+func (d Data) Size() (size int) {
+	for _, value := range d.Text {
+		size += len(value)
+	}
+	for _, value := range d.Binary {
+		size += len(value)
+	}
+	return size
+}
+
 // Log is the entries of one source, newest first.
 type Log []*Entry
 

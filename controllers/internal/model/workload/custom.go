@@ -2,7 +2,7 @@ package workload
 
 import (
 	"cmp"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
+
+	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 )
 
 // conventions are the fields that custom workloads commonly borrow from
@@ -52,7 +54,12 @@ type conventions struct {
 func (w *Workload) custom(o *unstructured.Unstructured) *corev1.PodTemplateSpec {
 	w.Kind, w.APIVersion, w.Revision = o.GetKind(), o.GetAPIVersion(), o.GetAnnotations()[argoRevisionAnnotation]
 	var c conventions
-	_ = recode(o.Object, &c) // Decoding goes on past a field of another type.
+	// Decoding goes on past a field of another type.
+	stated := map[string]any{"spec": o.Object["spec"], "status": o.Object["status"]}
+	if err := bounded.Convert(stated, &c); errors.Is(err, bounded.ErrLimit) {
+		w.Inert = err.Error()
+		return nil
+	}
 	w.Paused, w.Desired = c.Spec.Paused, ptr.Deref(c.Spec.Replicas, 1)
 	w.pods(c.Spec.Selector, w.Generation, c.Spec.MinReadySeconds)
 	if w.Selector != nil && w.Selector.Empty() {
@@ -66,7 +73,10 @@ func (w *Workload) custom(o *unstructured.Unstructured) *corev1.PodTemplateSpec 
 	}
 	var template corev1.PodTemplateSpec
 	raw, _, _ := unstructured.NestedFieldNoCopy(o.Object, w.path...)
-	if err := recode(raw, &template); err != nil || len(template.Spec.Containers) == 0 {
+	if err := bounded.Convert(raw, &template); errors.Is(err, bounded.ErrLimit) {
+		w.Inert = err.Error()
+		return nil
+	} else if err != nil || len(template.Spec.Containers) == 0 {
 		w.Inert = fmt.Sprintf("it has no pod template at %s; check the manager's --workload-kind", strings.Join(w.path, "."))
 		if c.Spec.WorkloadRef.Kind != "" {
 			w.Inert = "its workloadRef names no Deployment, so Upkeep cannot reach its pod template"
@@ -120,9 +130,4 @@ func (w *Workload) customStatus(c *conventions) {
 	} else if status.Phase == "Degraded" {
 		w.GaveUp = cmp.Or(status.Message, status.Phase)
 	}
-}
-
-func recode[From, To any](from From, to *To) error {
-	encoded, err := json.Marshal(from)
-	return cmp.Or(err, json.Unmarshal(encoded, to))
 }

@@ -2,7 +2,6 @@ package workload
 
 import (
 	"bytes"
-	"encoding/json"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +10,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 )
 
 // ownership works out who stands behind each volume, mount and variable. A plain update does not
@@ -52,7 +52,7 @@ func (w *Workload) managed(entry metav1.ManagedFieldsEntry) []Part {
 	if spec.Empty() {
 		return nil
 	}
-	return slices.DeleteFunc(w.parts(), func(part Part) bool { return !spec.Has(w.pathOf(part)) })
+	return slices.DeleteFunc(w.Parts(), func(part Part) bool { return !spec.Has(w.pathOf(part)) })
 }
 
 // managesWholeList reports whether a manager has a list as a field with nothing beneath it.
@@ -76,15 +76,36 @@ func (w *Workload) pathOf(part Part) fieldpath.Path {
 	return fieldpath.MakePathOrDie(containers, fieldpath.KeyByFields("name", part.Container), list, fieldpath.KeyByFields(key, part.Name))
 }
 
-func (w *Workload) lastApplied(manifest string) []Part {
+// lastApplied reads only the names, so that no other field of the manifest can keep them from being read.
+func (w *Workload) lastApplied(manifest string) (parts []Part) {
+	type named struct{ Name string }
+	type container struct {
+		Name         string
+		VolumeMounts []struct{ MountPath string }
+		Env          []named
+	}
+	var template struct {
+		Spec struct {
+			Volumes                    []named
+			Containers, InitContainers []container
+		}
+	}
 	var applied unstructured.Unstructured
-	var template corev1.PodTemplateSpec
-	if json.Unmarshal([]byte(manifest), &applied.Object) != nil {
+	if bounded.Unmarshal([]byte(manifest), &applied.Object) != nil {
 		return nil
 	}
 	raw, _, _ := unstructured.NestedFieldNoCopy(applied.Object, w.path...)
-	_ = recode(raw, &template) // Whatever does decode is declared.
-	declared := Storage{Volumes: template.Spec.Volumes}
-	declared.takeMounts(slices.Concat(template.Spec.Containers, template.Spec.InitContainers), false)
-	return declared.parts()
+	_ = bounded.Convert(raw, &template) // Whatever does decode is declared.
+	for _, volume := range template.Spec.Volumes {
+		parts = append(parts, Part{Name: volume.Name})
+	}
+	for _, c := range slices.Concat(template.Spec.Containers, template.Spec.InitContainers) {
+		for _, mount := range c.VolumeMounts {
+			parts = append(parts, Part{Container: c.Name, Name: mount.MountPath})
+		}
+		for _, variable := range c.Env {
+			parts = append(parts, Part{Container: c.Name, Name: variable.Name, Env: true})
+		}
+	}
+	return parts
 }

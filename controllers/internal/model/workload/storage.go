@@ -84,8 +84,8 @@ func (s *Storage) takeMounts(containers []corev1.Container, init bool) []corev1.
 	return containers
 }
 
-// parts lists all that the storage has.
-func (s *Storage) parts() (parts []Part) {
+// Parts lists all that the storage has.
+func (s *Storage) Parts() (parts []Part) {
 	for _, volume := range s.Volumes {
 		parts = append(parts, Part{Name: volume.Name})
 	}

@@ -92,7 +92,9 @@ type Subject struct {
 	Pods, WatchedPods func() *workload.Pods
 	ReadsPods         bool
 	Base              *Baseline
-	Assumption        Assumption
+	// Inputs are those that count, by Detector.Inputs.
+	Inputs     []Input
+	Assumption Assumption
 	// Edits returns the known times at which an input's source was edited since the pods were last given their config.
 	Edits func(Input) []time.Time
 }
@@ -101,8 +103,8 @@ type Subject struct {
 type Drift struct {
 	// Baseline is to replace the one on record.
 	Baseline
-	// Inputs are all that count. Trusted are those that have just come on record, with the pods taken to have their present values.
-	Inputs, Trusted []Input
+	// Trusted are the inputs that have just come on record, with the pods taken to have their present values.
+	Trusted []Input
 	// Due are the changes that the pods lack. Delivered are those that they have got, or are getting, by someone else's doing.
 	Due, Delivered []Change
 }
@@ -160,7 +162,6 @@ func (d *Detector) Compare(s Subject, memo *Memo) Drift {
 	e.Baseline = Baseline{
 		Generation: s.Base.Generation, Uses: usesOf(s.Workload), Selection: d.Sources.Selection, Digests: map[string]string{},
 	}
-	e.Inputs = d.Inputs(s.Workload, s.Base)
 	e.compare()
 	e.findDelivered()
 	e.noteMixed()

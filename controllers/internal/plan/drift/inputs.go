@@ -20,6 +20,17 @@ const (
 	frozenMark = "!"
 )
 
+// MaxKeys is the most keys that may count for one workload. Each costs a digest whenever a change is planned.
+const MaxKeys = 5000
+
+// KeysIn counts the keys of some inputs. One that has none counts as one.
+func KeysIn(inputs []Input) (count int) {
+	for _, in := range inputs {
+		count += max(1, len(in.Source.Select(in.Key())))
+	}
+	return count
+}
+
 // Input is the part of a source that a workload depends on, and the unit in which changes are told.
 type Input struct {
 	refs.Object

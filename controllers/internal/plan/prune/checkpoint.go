@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 )
 
 // A restore from a backup brings back an object's annotations, but not its status, UID or creation time. So the part of
@@ -52,7 +53,8 @@ func (p *Plan) Checkpoint() string {
 func restoredLedger(rules *Rules, text string) *ledger {
 	l := &ledger{Label: rules.VersionLabel, Restored: rules.Version}
 	var c checkpoint
-	if json.Unmarshal([]byte(strings.TrimPrefix(text, checkpointPrefix)), &c) != nil || c.Label != l.Label {
+	err := bounded.Unmarshal([]byte(strings.TrimPrefix(text, checkpointPrefix)), &c)
+	if err != nil || c.Label != l.Label || len(c.Releases) > maxCheckpointed {
 		return l
 	}
 	l.Current, l.Pruned = c.Current, c.Recreated

@@ -2,6 +2,7 @@ package prune
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
 	"encoding/base64"
@@ -12,12 +13,14 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 )
 
 const (
 	ledgerPrefix = "v1:"
-	// maxLedgerBytes is far above any ledger of ours, unpacked.
-	maxLedgerBytes = 16 << 20
+	// These are twice what the ledger of a PruneSet with MaxObjects can have, unpacked.
+	maxLedgerBytes, maxLedgerValues = 6 << 20, 250_000
 )
 
 // ledger is what a PruneSet remembers between plans. It lives in status, so that
@@ -95,7 +98,8 @@ func decodeLedger(text string) (*ledger, error) {
 		return nil, fmt.Errorf("unpacking it: %w", err)
 	}
 	var l ledger
-	if err := json.NewDecoder(io.LimitReader(unpacked, maxLedgerBytes)).Decode(&l); err != nil {
+	document, err := io.ReadAll(io.LimitReader(unpacked, maxLedgerBytes))
+	if err = cmp.Or(err, bounded.UnmarshalAtMost(maxLedgerValues, document, &l)); err != nil {
 		return nil, fmt.Errorf("decoding it: %w", err)
 	}
 	if slices.Contains(l.Releases, nil) {

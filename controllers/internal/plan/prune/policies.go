@@ -2,8 +2,8 @@ package prune
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 )
@@ -28,14 +29,15 @@ func customUser(object *unstructured.Unstructured) *User {
 func decode[T any](u *User, object *unstructured.Unstructured, target *T, path ...string) bool {
 	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
 	text, err := json.Marshal(field)
-	if err == nil && json.Unmarshal(text, target) == nil {
+	if err == nil && bounded.Unmarshal(text, target) == nil {
 		return true
 	}
-	mentions := string(text)
-	u.patterns = append(u.patterns, func(o *Member) bool {
-		return o.UID != u.UID && strings.Contains(mentions, fmt.Sprintf("%q", o.Ref.Name))
-	})
+	u.useMentioned(string(text))
 	return false
+}
+
+func (u *User) useMentioned(text string) {
+	u.patterns = append(u.patterns, func(o *Member) bool { return o.UID != u.UID && strings.Contains(text, strconv.Quote(o.Ref.Name)) })
 }
 
 // newWorkloadUser reduces a workload of a declared kind, whose pod template is at path.

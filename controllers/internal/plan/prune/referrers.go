@@ -78,11 +78,12 @@ func newReferrer(resource schema.GroupResource, node *Node, object metav1.Object
 // Reaches returns the namespaces in which a referrer names objects. The user may be nil.
 func (u *User) Reaches() (namespaces []string) {
 	for _, ref := range cmp.Or(u, &User{}).Uses() {
-		if ref.Namespace != "" && !slices.Contains(namespaces, ref.Namespace) {
+		if ref.Namespace != "" {
 			namespaces = append(namespaces, ref.Namespace)
 		}
 	}
-	return namespaces
+	slices.Sort(namespaces)
+	return slices.Compact(namespaces)
 }
 
 func (u *User) call(service *admissionv1.ServiceReference) {

@@ -2,7 +2,7 @@ package prune
 
 import (
 	"cmp"
-	"encoding/json"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
+	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
@@ -132,7 +133,8 @@ func (u *User) Describe() string {
 }
 
 func (u *User) use(group, kind, name string) {
-	if ref := unique.Make(outcome.Ref{Group: group, Kind: kind, Name: name}); name != "" && !slices.Contains(u.uses, ref) {
+	// A pod spec's references come sorted, so its repeats are neighbours. Any others do no harm.
+	if ref := unique.Make(outcome.Ref{Group: group, Kind: kind, Name: name}); name != "" && (u.uses == nil || u.uses[len(u.uses)-1] != ref) {
 		u.uses = append(u.uses, ref)
 	}
 }
@@ -195,7 +197,9 @@ func (u *User) revision(revision *appsv1.ControllerRevision) {
 		Spec struct{ Template corev1.PodTemplateSpec }
 	}
 	// Other controllers store what they like here. Whatever part of it reads as a template counts.
-	_ = json.Unmarshal(revision.Data.Raw, &data)
+	if errors.Is(bounded.Unmarshal(revision.Data.Raw, &data), bounded.ErrLimit) {
+		u.useMentioned(string(revision.Data.Raw))
+	}
 	u.history = true
 	u.podSpec(&data.Spec.Template.Spec)
 }

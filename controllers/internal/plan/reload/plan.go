@@ -70,12 +70,16 @@ func (p *Planner) Plan(view rollout.View, memo *Memo) rollout.Step {
 
 	// What do the pods have, and what is due?
 	base, assumption := p.baseline(view, memo)
-	e := &evaluation{Planner: p, View: view, memo: memo, record: *base}
+	e := &evaluation{Planner: p, View: view, memo: memo, inputs: p.detector().Inputs(w, &base.Baseline), record: *base}
+	if count := drift.KeysIn(e.inputs); count > drift.MaxKeys {
+		return rollout.Step{Outcome: outcome.Stalled.Becausef(v1alpha1.ReasonInvalidSpec,
+			"%d keys of config count for it, and the limit is %d; leave the largest sources out with sources.exclude", count, drift.MaxKeys)}
+	}
 	found := p.detector().Compare(drift.Subject{
 		Workload: w, Now: view.Now, Pods: view.Pods, WatchedPods: view.WatchedPods, Base: &base.Baseline, Assumption: assumption,
-		ReadsPods: p.Limits.Method.For(w, p.Limits).ByPod() && !p.Trigger, Edits: e.editsOf,
+		ReadsPods: p.Limits.Method.For(w, p.Limits).ByPod() && !p.Trigger, Inputs: e.inputs, Edits: e.editsOf,
 	}, &memo.drift)
-	e.inputs, e.due = found.Inputs, found.Due
+	e.due = found.Due
 	e.record.Version, e.record.Key, e.record.Policy, e.record.Baseline = recordVersion, p.Key.ID(), p.Policy, found.Baseline
 	// After an edit of the pod spec, a new input is one that the running pods never asked for.
 	if assumption != drift.PodsAreAsRecorded || base.Uses == found.Uses {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
@@ -98,9 +99,12 @@ func (r *Rollout) inputs() (ids []string) {
 // decodeRecord is the one place where a stored record becomes a Record. On an error, it has what did decode.
 func decodeRecord(text string, w *workload.Workload) (*Record, error) {
 	record := &Record{}
-	err := json.Unmarshal([]byte(text), record)
+	err := bounded.Unmarshal([]byte(text), record)
 	if record.Rollout != nil && record.Rollout.Phase == rollout.Idle {
 		migrate(text, record.Rollout, w)
+	}
+	if len(cmp.Or(record.Rollout, &Rollout{}).Changes) > drift.MaxKeys {
+		return &Record{}, bounded.ErrLimit
 	}
 	return record, err
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
@@ -100,12 +102,11 @@ func (e *evaluation) carried(earlier, later []Change) (values []string) {
 	for _, c := range earlier {
 		its := e.valuesOf([]Change{c})
 		if at := slices.IndexFunc(later, func(other Change) bool { return other.Input == c.Input }); at >= 0 && c.Values == nil {
-			newer := e.valuesOf(later[at : at+1])
-			its = slices.DeleteFunc(its, func(value string) bool { return slices.Contains(newer, value) })
+			its = slices.DeleteFunc(its, sets.New(e.valuesOf(later[at:at+1])...).Has)
 		}
 		values = append(values, its...)
 	}
-	return values
+	return union(values)
 }
 
 // debounce returns when the pending change will have been quiet for long enough.

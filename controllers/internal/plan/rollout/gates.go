@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"slices"
 	"time"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -77,7 +78,7 @@ type Demand struct {
 	// Intent completes "would …" and "waiting to …".
 	Intent string
 	// Values identify what it gives the pods. Each has its own canaries, and is halted by its own failures. Carried are those
-	// that an unfinished rollout has given them already.
+	// that an unfinished rollout has given them already, and are sorted.
 	Values, Carried []string
 	NeedsSlot       bool
 	// Forced is the upkeep.dev/now that covers the change, or zero. Rollback means that the change takes a failed one back,
@@ -98,6 +99,11 @@ type Demand struct {
 func (d *Demand) Passes(g Gate) bool {
 	by := gates[g].passedBy
 	return by&byNow != 0 && !d.Forced.IsZero() || by&byRollback != 0 && d.Rollback || by&byFailure != 0 && d.PodsFailed
+}
+
+func (d *Demand) carries(value string) bool {
+	_, found := slices.BinarySearch(d.Carried, value)
+	return found
 }
 
 // Conditions are what a planner has found for the gates that one workload has to itself. Zero values hold nothing.

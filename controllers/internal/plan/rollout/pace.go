@@ -155,7 +155,7 @@ func (a *asking) halt() Hold {
 		f := a.queue.halts[ValueIn{ref.Namespace, value}]
 		switch {
 		case f == nil || a.queue.limits.OnFailure == v1alpha1.FailureContinue:
-		case slices.Contains(a.Carried, value), a.Forced.Covers(f.Since.Time):
+		case a.carries(value), a.Forced.Covers(f.Since.Time):
 		case outcome.Ref(f.Workload) == ref && (a.SecondTry || a.Recovery):
 		case f.Replaced && f.Workload.Namespace == ref.Namespace && (a.Recovery || a.candidate.Trouble != "" || a.queue.failed[ref]):
 		default:
@@ -172,7 +172,7 @@ func (a *asking) canary() Hold {
 	for _, value := range a.Values {
 		others := slices.DeleteFunc(slices.Clone(q.canaries[value]), func(other outcome.Ref) bool { return other == ref })
 		proved, room := q.passed[value] >= q.limits.Canary, a.NeedsSlot && q.passed[value]+len(others) < q.limits.Canary
-		if len(others) > 0 && (!proved && !room || q.crashing[value]) && !slices.Contains(a.Carried, value) {
+		if len(others) > 0 && (!proved && !room || q.crashing[value]) && !a.carries(value) {
 			return Hold{Outcome: outcome.Reconciling.Becausef(v1alpha1.ReasonWaitingForCanary, "will %s once that has gone well on %s",
 				a.Intent, slices.MinFunc(others, outcome.Ref.Compare).From(ref.Namespace))}
 		}

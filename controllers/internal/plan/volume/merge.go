@@ -34,6 +34,10 @@ type merger struct {
 
 // merge returns a merger that has finished, or why the set cannot be had.
 func merge(live *workload.Storage, record Record, patch string, want Set) (*merger, *outcome.Outcome) {
+	if count := len(live.Containers) + len(live.Parts()); count > maxParts {
+		return nil, new(outcome.Stalled.Becausef(v1alpha1.ReasonInvalidSpec,
+			"it has %d containers, volumes, mounts and variables, and the limit is %d; leave it out of the targets", count, maxParts))
+	}
 	m := &merger{live: live, record: record, patch: patch, entry: record.Patches[patch], want: want, next: live.Clone()}
 	m.dropMounts()
 	for _, volume := range want.Volumes {
@@ -58,7 +62,7 @@ func (m *merger) dropMounts() {
 		c := &m.next.Containers[i]
 		c.Mounts = slices.DeleteFunc(c.Mounts, func(live corev1.VolumeMount) bool {
 			mount := Mount{Container: c.Name, VolumeMount: live}
-			if !has(m.entry.Mounts, mount) {
+			if !slices.ContainsFunc(m.entry.Mounts, mount.is) {
 				return false
 			}
 			m.had.Mounts = append(m.had.Mounts, mount)
@@ -148,11 +152,12 @@ func (m *merger) dropVolumes() {
 			m.had.Volumes = append(m.had.Volumes, *recorded)
 		}
 	}
+	ours := slices.Concat(m.entry.Volumes, m.record.Left)
 	m.next.Volumes = slices.DeleteFunc(m.next.Volumes, func(live corev1.Volume) bool {
 		if named(m.want.Volumes, live.Name) != nil || m.ownerApplies(workload.Part{Name: live.Name}) {
 			return false
 		}
-		recorded := origin(slices.Concat(m.entry.Volumes, m.record.Left), &live)
+		recorded := origin(ours, &live)
 		if recorded == nil {
 			return false
 		}
@@ -185,6 +190,10 @@ func (m *merger) other(test func(Entry) bool) string {
 }
 
 func (m Mount) part() workload.Part { return workload.Part{Container: m.Container, Name: m.MountPath} }
+
+func (m Mount) is(other Mount) bool {
+	return m.part() == other.part() && equality.Semantic.DeepEqual(m, other)
+}
 
 func (m Mount) collides(other Mount) bool {
 	return m.Container == other.Container && samePath(m.MountPath, other.MountPath)

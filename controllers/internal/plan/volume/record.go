@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
@@ -20,6 +21,9 @@ const (
 	recordVersion = 1
 	// maxEarlier bounds each list in Entry.Earlier.
 	maxEarlier = 8
+	// A merge compares each volume, mount and variable on record with each that the workload has. So both have a limit.
+	// What is added stays far enough below the first for a record to hold it, with what it replaces.
+	maxRecorded, maxAdded, maxParts = 4000, 1000, 5000
 )
 
 // Record says what each VolumePatch added to a workload. It is stored on the workload.
@@ -61,7 +65,9 @@ type Mount struct {
 }
 
 // IsZero reports whether the set is empty.
-func (s Set) IsZero() bool { return len(s.Volumes) == 0 && len(s.Mounts) == 0 && len(s.Env) == 0 }
+func (s Set) IsZero() bool { return s.size() == 0 }
+
+func (s Set) size() int { return len(s.Volumes) + len(s.Mounts) + len(s.Env) }
 
 // Rollout is the latest change of volumes.
 type Rollout struct {
@@ -87,8 +93,11 @@ func RecordOf(w *workload.Workload) (Record, error) {
 		return Record{}, nil
 	}
 	var record Record
-	if err := json.Unmarshal([]byte(text), &record); err != nil {
+	if err := bounded.Unmarshal([]byte(text), &record); err != nil {
 		return Record{}, fmt.Errorf("it is damaged: %w", err)
+	}
+	if record.size() > maxRecorded {
+		return Record{}, fmt.Errorf("%w of %d patches, volumes, mounts and variables", bounded.ErrLimit, maxRecorded)
 	}
 	if record.Version == abridgedVersion && len(record.Patches) > 0 {
 		record.expand(w.Volumes)
@@ -97,6 +106,17 @@ func RecordOf(w *workload.Workload) (Record, error) {
 	}
 	record.migrate(text, w)
 	return record, nil
+}
+
+func (r Record) size() int {
+	size := len(r.Patches) + len(r.Left)
+	for _, entry := range r.Patches {
+		size += entry.size() + entry.Earlier.size()
+		if entry.Rollout != nil && entry.Rollout.Previous != nil {
+			size += entry.Rollout.Previous.size()
+		}
+	}
+	return size
 }
 
 // keyOf returns a patch's key in Record.Patches.
@@ -163,20 +183,22 @@ func (r *Rollout) base() *rollout.Rollout {
 
 // migrate completes the rollouts that a release up to 0.2.0 stored.
 func (r Record) migrate(text string, w *workload.Workload) {
+	var released struct {
+		Patches map[string]struct {
+			Rollout struct {
+				rollout.Released
+				// Template is the pod template as the patch left it, if the rollout could be rolled back.
+				Template string
+			}
+		}
+	}
 	for name, entry := range r.Patches {
 		if entry.Rollout == nil || entry.Rollout.Phase != rollout.Idle {
 			continue
 		}
-		var released struct {
-			Patches map[string]struct {
-				Rollout struct {
-					rollout.Released
-					// Template is the pod template as the patch left it, if the rollout could be rolled back.
-					Template string
-				}
-			}
+		if released.Patches == nil {
+			_ = json.Unmarshal([]byte(text), &released)
 		}
-		_ = json.Unmarshal([]byte(text), &released)
 		old := released.Patches[name].Rollout
 		templateHash := w.HashWith(&w.Storage, entry.Volumes)
 		asLeft := func(hash string) bool { return old.Template == w.HashMounts(hash, entry.Volumes) }

@@ -12,6 +12,10 @@ import (
 
 // mergeSpec merges all that the patch states into a workload.
 func (p *Planner) mergeSpec(w *workload.Workload, record Record) (*merger, *outcome.Outcome) {
+	if adds := p.adds(w); adds > maxAdded || record.with(p.key, nil).size()+2*adds > maxRecorded-maxAdded {
+		return nil, new(outcome.Stalled.Becausef(v1alpha1.ReasonInvalidSpec, "it would get more than the limit of %d volumes, "+
+			"mounts and variables from patches; name the containers that need them", maxAdded))
+	}
 	want, problem := resolve(p.spec, &w.Storage)
 	if problem != nil {
 		return nil, problem
@@ -28,6 +32,18 @@ func (p *Planner) mergeSpec(w *workload.Workload, record Record) (*merger, *outc
 		m.yielded = append(m.yielded, yielded...)
 	}
 	return m, problem
+}
+
+// adds counts the volumes, mounts and variables that the patch has for a workload.
+func (p *Planner) adds(w *workload.Workload) int {
+	count := len(p.spec.Volumes)
+	for _, m := range p.spec.Mounts {
+		count += len(containersMeant(m.Containers, &w.Storage))
+	}
+	for _, v := range p.spec.Env {
+		count += len(containersMeant(v.Containers, &w.Storage))
+	}
+	return count
 }
 
 // resolve spreads a patch's mounts and variables over one workload's containers.
