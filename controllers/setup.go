@@ -44,6 +44,10 @@ type Options struct {
 	// InjectionName names the webhook's configuration, Service and Secret, if the manager is to make and renew its
 	// certificate. InjectionCertDir holds that certificate either way.
 	InjectionName, InjectionCertDir string
+	// InjectionClientCAFile has the webhook check its callers' certificates.
+	InjectionClientCAFile string
+	// InjectionIdle has the webhook allow every write unread. It is for OLM, which registers the webhook whether or not it is wanted.
+	InjectionIdle bool
 
 	reloader reloaderSettings
 }
@@ -73,16 +77,22 @@ func Setup(ctx context.Context, config *rest.Config, base manager.Options, optio
 	if err != nil {
 		return nil, err
 	}
-	shared.Injection = options.InjectionAddress != ""
-	if shared.Injection {
+	shared.Injection = options.InjectionAddress != "" && !options.InjectionIdle
+	if options.InjectionAddress != "" {
 		err = injection.Setup(mgr, shared, injection.Options{
 			Address: options.InjectionAddress, CertDir: options.InjectionCertDir, Name: options.InjectionName, Namespace: options.SystemNamespace,
+			ClientCAFile: options.InjectionClientCAFile,
 		})
 	}
 	err = errors.Join(err,
 		reloadpolicy.Setup(mgr, reloadpolicy.Options{Shared: shared, Reloader: options.reloader.Options}),
 		volumepatch.Setup(mgr, shared),
-		pruneset.Setup(mgr, pruneset.Options{Shared: shared, Namespaces: options.Namespaces, SystemNamespace: options.SystemNamespace}),
+		pruneset.Setup(mgr, pruneset.Options{
+			Shared: shared, Namespaces: options.Namespaces, SystemNamespace: options.SystemNamespace,
+			JudgeConfig: func(ctx context.Context, namespace string) pruneset.ConfigJudge {
+				return reloadpolicy.NewJudge(ctx, shared, namespace).Judge
+			},
+		}),
 	)
 	if err != nil {
 		return nil, err
@@ -96,7 +106,7 @@ func Setup(ctx context.Context, config *rest.Config, base manager.Options, optio
 // share makes what the controllers have in common, and has the manager run it.
 func share(mgr manager.Manager, options Options, declared []workload.Kind) (cluster.Shared, error) {
 	shared, err := cluster.Connect(mgr.GetConfig(), state.Options{
-		Namespaces: options.Namespaces, CustomKinds: declared, SystemNamespace: options.SystemNamespace,
+		Namespaces: options.Namespaces, CustomKinds: declared, SystemNamespace: options.SystemNamespace, Acts: true,
 		Secret: types.NamespacedName{Namespace: options.SystemNamespace, Name: store.DigestKeySecret},
 	})
 	if err != nil {

@@ -75,16 +75,16 @@ type PruneSetSpec struct {
 	// +optional
 	GracePeriod *Duration `json:"gracePeriod,omitempty"`
 
-	// RequireHealthy deletes nothing until the current version's objects are healthy.
+	// RequireHealthy deletes nothing until the current version's objects are healthy, and its pods have its config.
 	// +kubebuilder:default=true
 	// +optional
 	RequireHealthy *bool `json:"requireHealthy,omitempty"`
 
-	// RequireReplacement has a plan wait for approval if it holds a workload, Service or Ingress that is serving, and
-	// the current version brought no new object of that kind for it. An object whose apply was refused looks like that.
-	// +kubebuilder:default=false
+	// RequireReplacement has a plan wait for approval if it holds an object that works by existing, such as a Deployment or
+	// a NetworkPolicy, and no new object of its kind does the same work. An object whose apply was refused looks like that.
+	// +kubebuilder:default=true
 	// +optional
-	RequireReplacement bool `json:"requireReplacement,omitempty"`
+	RequireReplacement *bool `json:"requireReplacement,omitempty"`
 
 	// MaxDeletions is the largest plan that needs no approval.
 	// +kubebuilder:default=50

@@ -72,15 +72,15 @@ type Pacing struct {
 	// +optional
 	MaxRestarts *int32 `json:"maxRestarts,omitempty"`
 
-	// Canary is how many workloads finish a change, bake included, before any other starts it.
-	// +kubebuilder:default=0
+	// Canary is how many workloads finish a change, bake included, before any other starts it. 0 is none.
+	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100000
 	// +optional
-	Canary int32 `json:"canary,omitempty"`
+	Canary *int32 `json:"canary,omitempty"`
 
 	// Bake is how long a workload must stay available after its rollout, with no container restart. It keeps its slot meanwhile.
-	// +kubebuilder:default="0s"
+	// If it is not set, a canary that other workloads wait for bakes for 30 seconds, and no other workload bakes.
 	// +optional
 	Bake *Duration `json:"bake,omitempty"`
 

@@ -6,7 +6,7 @@ package v1alpha1
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1"
+	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
@@ -376,6 +376,11 @@ func (in *Pacing) DeepCopyInto(out *Pacing) {
 		*out = new(int32)
 		**out = **in
 	}
+	if in.Canary != nil {
+		in, out := &in.Canary, &out.Canary
+		*out = new(int32)
+		**out = **in
+	}
 	if in.Bake != nil {
 		in, out := &in.Bake, &out.Bake
 		*out = new(Duration)
@@ -507,6 +512,11 @@ func (in *PruneSetSpec) DeepCopyInto(out *PruneSetSpec) {
 	}
 	if in.RequireHealthy != nil {
 		in, out := &in.RequireHealthy, &out.RequireHealthy
+		*out = new(bool)
+		**out = **in
+	}
+	if in.RequireReplacement != nil {
+		in, out := &in.RequireReplacement, &out.RequireReplacement
 		*out = new(bool)
 		**out = **in
 	}

@@ -237,9 +237,9 @@ spec:
                 description: Rollout paces the restarts.
                 properties:
                   bake:
-                    default: 0s
-                    description: Bake is how long a workload must stay available after
-                      its rollout, with no container restart. It keeps its slot meanwhile.
+                    description: |-
+                      Bake is how long a workload must stay available after its rollout, with no container restart. It keeps its slot meanwhile.
+                      If it is not set, a canary that other workloads wait for bakes for 30 seconds, and no other workload bakes.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -248,9 +248,9 @@ spec:
                       rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                         <= duration('87600h')
                   canary:
-                    default: 0
+                    default: 1
                     description: Canary is how many workloads finish a change, bake
-                      included, before any other starts it.
+                      included, before any other starts it. 0 is none.
                     format: int32
                     maximum: 100000
                     minimum: 0
@@ -792,6 +792,11 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              signingKey:
+                description: SigningKey is the public key by which kubectl upkeep
+                  tells the manager's backups and histories from planted ones.
+                maxLength: 64
+                type: string
               suspects:
                 description: Suspects are the changes on which pods are failing, short
                   of a verdict. One becomes a failure if its workload is deleted.

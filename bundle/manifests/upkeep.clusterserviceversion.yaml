@@ -232,6 +232,10 @@ spec:
       - description: ObservedGeneration is the generation that this status describes.
         displayName: observedGeneration
         path: observedGeneration
+      - description: SigningKey is the public key by which kubectl upkeep tells the
+          manager's backups and histories from planted ones.
+        displayName: signingKey
+        path: signingKey
       - description: Suspects are the changes on which pods are failing, short of
           a verdict. One becomes a failure if its workload is deleted.
         displayName: suspects
@@ -305,6 +309,10 @@ spec:
       - description: ObservedGeneration is the generation that this status describes.
         displayName: observedGeneration
         path: observedGeneration
+      - description: SigningKey is the public key by which kubectl upkeep tells the
+          manager's backups and histories from planted ones.
+        displayName: signingKey
+        path: signingKey
       - description: Suspects are the changes on which pods are failing, short of
           a verdict. One becomes a failure if its workload is deleted.
         displayName: suspects
@@ -356,15 +364,15 @@ spec:
         displayName: maxDeletions
         path: maxDeletions
       - description: RequireHealthy deletes nothing until the current version's objects
-          are healthy.
+          are healthy, and its pods have its config.
         displayName: requireHealthy
         path: requireHealthy
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
-      - description: RequireReplacement has a plan wait for approval if it holds a
-          workload, Service or Ingress that is serving, and the current version brought
-          no new object of that kind for it. An object whose apply was refused looks
-          like that.
+      - description: RequireReplacement has a plan wait for approval if it holds an
+          object that works by existing, such as a Deployment or a NetworkPolicy,
+          and no new object of its kind does the same work. An object whose apply
+          was refused looks like that.
         displayName: requireReplacement
         path: requireReplacement
         x-descriptors:
@@ -422,6 +430,10 @@ spec:
           -l takes it.
         displayName: selector
         path: selector
+      - description: SigningKey is the public key by which kubectl upkeep tells the
+          manager's backups and histories from planted ones.
+        displayName: signingKey
+        path: signingKey
       version: v1alpha1
     - description: ReloadPolicy restarts workloads when their ConfigMaps or Secrets
         change.
@@ -497,6 +509,10 @@ spec:
       - description: ObservedGeneration is the generation that this status describes.
         displayName: observedGeneration
         path: observedGeneration
+      - description: SigningKey is the public key by which kubectl upkeep tells the
+          manager's backups and histories from planted ones.
+        displayName: signingKey
+        path: signingKey
       - description: Suspects are the changes on which pods are failing, short of
           a verdict. One becomes a failure if its workload is deleted.
         displayName: suspects
@@ -566,6 +582,10 @@ spec:
       - description: ObservedGeneration is the generation that this status describes.
         displayName: observedGeneration
         path: observedGeneration
+      - description: SigningKey is the public key by which kubectl upkeep tells the
+          manager's backups and histories from planted ones.
+        displayName: signingKey
+        path: signingKey
       - description: Suspects are the changes on which pods are failing, short of
           a verdict. One becomes a failure if its workload is deleted.
         displayName: suspects
@@ -712,6 +732,7 @@ spec:
                 - --namespaces=$(TARGET_NAMESPACES)
                 - --install-admission-policies
                 - --injection-bind-address=:9443
+                - --injection=$(INJECTION)
                 env:
                 - name: POD_NAMESPACE
                   valueFrom:
@@ -727,6 +748,8 @@ spec:
                   valueFrom:
                     fieldRef:
                       fieldPath: metadata.annotations['olm.targetNamespaces']
+                - name: INJECTION
+                  value: "false"
                 image: upkeep:0.2.0
                 imagePullPolicy: IfNotPresent
                 livenessProbe:

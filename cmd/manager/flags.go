@@ -28,10 +28,10 @@ const (
 
 // settings are what the command line asks for.
 type settings struct {
-	manager      ctrl.Options
-	controllers  controllers.Options
-	logger       logr.Logger
-	printVersion bool
+	manager                 ctrl.Options
+	controllers             controllers.Options
+	logger                  logr.Logger
+	injection, printVersion bool
 }
 
 func parseFlags(args []string) (*settings, error) {
@@ -58,6 +58,7 @@ func parseFlags(args []string) (*settings, error) {
 	if err := s.controllers.Complete(os.Getenv, &s.manager, &logging); err != nil {
 		return nil, err
 	}
+	s.controllers.InjectionIdle = !s.injection
 	s.logger = zap.New(zap.UseFlagOptions(&logging))
 	s.manager.LeaderElectionNamespace = s.controllers.SystemNamespace
 	if s.manager.Metrics.SecureServing {
@@ -91,6 +92,9 @@ func (s *settings) bind(flags *pflag.FlagSet) {
 		"The name of that webhook's configuration, Service and Secret. With it, the manager makes and renews the certificate.")
 	flags.StringVar(&s.controllers.InjectionCertDir, "injection-cert-path", filepath.Join(os.TempDir(), "k8s-webhook-server", "serving-certs"),
 		"The directory of that webhook's tls.crt and tls.key. With --injection-name, the manager writes them there.")
+	flags.StringVar(&s.controllers.InjectionClientCAFile, "injection-client-ca-file", "",
+		"A file of authorities. That webhook then answers only callers whose certificate one of them has signed.")
+	flags.BoolVar(&s.injection, "injection", true, "False has that webhook allow every write unread, as it does under OLM until it is turned on.")
 	s.controllers.BindReloaderFlags(flags)
 	flags.BoolVar(&s.printVersion, "version", false, "Print the version and exit.")
 }

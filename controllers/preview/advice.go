@@ -10,6 +10,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -18,10 +19,12 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/prune"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
 
 // The reasons of Advice, beside v1alpha1.ReasonPossiblyStale.
 const (
+	ReasonNoCanary             = "NoCanary"
 	ReasonNoReadinessProbe     = "NoReadinessProbe"
 	ReasonNoRequireReplacement = "NoRequireReplacement"
 	ReasonUnused               = "Unused"
@@ -30,7 +33,11 @@ const (
 // Advice returns what is worth knowing, but is no fault. After Doctor, it takes in the same workloads.
 func (c *Cluster) Advice(ctx context.Context) ([]v1alpha1.ObjectStatus, error) {
 	e := &examination{Cluster: c}
-	err := errors.Join(e.governed(ctx), c.each(ctx, kinds.PruneSets, e.pruneSet), e.unused(ctx))
+	err := e.governed(ctx)
+	for _, resource := range kinds.Policies {
+		err = errors.Join(err, c.each(ctx, resource, func(object client.Object) { e.oldDefaults(c.state.Project(resource, object)) }))
+	}
+	err = errors.Join(err, e.unused(ctx))
 	return e.findings, err
 }
 
@@ -44,7 +51,7 @@ func (e *examination) governed(ctx context.Context) error {
 		if u.stale != nil {
 			e.findf(u.ref, v1alpha1.ReasonPossiblyStale, "%s", u.stale.Outcome().Message)
 		}
-		if w.ProbeLag == 0 && w.MinReady == 0 && u.rules.Limits.Bake == 0 {
+		if w.ProbeLag == 0 && w.MinReady == 0 && u.rules.Limits.Bake == 0 && (u.rules.Limits.Canary == 0 || u.rules.Limits.CanaryBake == 0) {
 			e.findf(u.ref, ReasonNoReadinessProbe, "%s restarts it, and its pods count as available as soon as they start, "+
 				"so a bad config passes unseen; give it a readiness probe or minReadySeconds, or set rollout.bake", u.policy)
 		}
@@ -52,11 +59,24 @@ func (e *examination) governed(ctx context.Context) error {
 	return err
 }
 
-func (e *examination) pruneSet(object client.Object) {
-	o := e.state.Project(kinds.PruneSets, object)
-	if set, ok := o.Policy.Object.(*v1alpha1.PruneSet); ok && !set.Spec.RequireReplacement && !prune.MadeByApply(set) {
+// oldDefaults finds the policies that have what release 0.2.0 filled in, which cannot be told from a choice.
+func (e *examination) oldDefaults(o *state.Object) {
+	var pacing v1alpha1.Pacing
+	switch set, isSet := o.Policy.Object.(*v1alpha1.PruneSet); {
+	case isSet && !ptr.Deref(set.Spec.RequireReplacement, true) && !prune.MadeByApply(set):
 		e.findf(o.Name(), ReasonNoRequireReplacement, "an object whose apply is refused looks old, and is deleted even while it serves; "+
-			"set spec.requireReplacement to true, and declare each version only once the rest has applied")
+			"remove spec.requireReplacement, whose default is true")
+		return
+	case isSet:
+		return
+	case o.Policy.OnWorkloads.Reload != nil:
+		pacing = o.Policy.OnWorkloads.Reload.Rollout.Pacing
+	default:
+		pacing = o.Policy.OnWorkloads.Volumes.Rollout.Pacing
+	}
+	if limits := rollout.LimitsOf(pacing, ""); pacing.Bake != nil && limits.Bake == 0 {
+		e.findf(o.Name(), ReasonNoCanary, "with canary: %d and bake: 0s, a change that crashes pods after some seconds reaches many "+
+			"workloads; remove both fields, so that one workload tries each change for %s", limits.Canary, rollout.CanaryBake)
 	}
 }
 

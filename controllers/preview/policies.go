@@ -121,11 +121,12 @@ func (c *Cluster) volumes(ctx context.Context, patch *policy.Policy) ([]Item, er
 }
 
 // injects reports whether the cluster has the injection webhook. To a caller who may not see that, it has none.
+// OLM registers the webhook even while it is turned off, so that shows nothing.
 func (c *Cluster) injects(ctx context.Context) bool {
 	var installed admissionv1.MutatingWebhookConfigurationList
 	_ = c.client.List(ctx, &installed)
 	return slices.ContainsFunc(installed.Items, func(configuration admissionv1.MutatingWebhookConfiguration) bool {
-		return slices.ContainsFunc(configuration.Webhooks, func(w admissionv1.MutatingWebhook) bool {
+		return configuration.Labels["olm.owner"] == "" && slices.ContainsFunc(configuration.Webhooks, func(w admissionv1.MutatingWebhook) bool {
 			return strings.HasSuffix(w.Name, v1alpha1.InjectionWebhook)
 		})
 	})

@@ -41,6 +41,8 @@ type Options struct {
 	Namespaces []string
 	// SystemNamespace is the manager's own.
 	SystemNamespace string
+	// JudgeConfig returns the judge for a namespace. It is nil in a preview, where rollouts are taken to succeed.
+	JudgeConfig func(ctx context.Context, namespace string) ConfigJudge
 }
 
 type reconciler struct {

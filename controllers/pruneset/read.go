@@ -86,10 +86,11 @@ func (o *Options) readAndPlan(ctx context.Context, set *v1alpha1.PruneSet, read 
 
 type worldReader struct {
 	*Options
-	set   *v1alpha1.PruneSet
-	rules *prune.Rules
-	read  reader
-	world prune.World
+	set     *v1alpha1.PruneSet
+	rules   *prune.Rules
+	read    reader
+	world   prune.World
+	running running
 	// plan follows from what has been read so far.
 	plan *prune.Plan
 }
@@ -122,7 +123,11 @@ func (w *worldReader) readUsers(ctx context.Context) error {
 		custom = append(custom, kind.Resource)
 	}
 	slices.SortFunc(custom, func(a, b schema.GroupResource) int { return strings.Compare(a.String(), b.String()) })
-	return w.readEach(ctx, w.set.Namespace, append(prune.UserResources(custom...), kinds.Namespaces))
+	err := w.readEach(ctx, w.set.Namespace, append(prune.UserResources(custom...), kinds.Namespaces))
+	if err == nil {
+		w.judgePods(ctx)
+	}
+	return err
 }
 
 func (w *worldReader) readReferrers(ctx context.Context) error {
@@ -155,6 +160,7 @@ func (w *worldReader) readEach(ctx context.Context, namespace string, resources 
 				w.world.Namespace = o.Labels.Set()
 			} else {
 				w.world.Users = append(w.world.Users, o.User)
+				w.running.add(o)
 			}
 		}
 	}

@@ -248,9 +248,9 @@ spec:
                 description: Rollout paces the changes.
                 properties:
                   bake:
-                    default: 0s
-                    description: Bake is how long a workload must stay available after
-                      its rollout, with no container restart. It keeps its slot meanwhile.
+                    description: |-
+                      Bake is how long a workload must stay available after its rollout, with no container restart. It keeps its slot meanwhile.
+                      If it is not set, a canary that other workloads wait for bakes for 30 seconds, and no other workload bakes.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -259,9 +259,9 @@ spec:
                       rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                         <= duration('87600h')
                   canary:
-                    default: 0
+                    default: 1
                     description: Canary is how many workloads finish a change, bake
-                      included, before any other starts it.
+                      included, before any other starts it. 0 is none.
                     format: int32
                     maximum: 100000
                     minimum: 0
@@ -803,7 +803,7 @@ spec:
                                     - type: string
                                     description: Specifies the output format of the
                                       exposed resources, defaults to "1"
-                                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                    pattern: ^[+-]?([0-9]{1,20}([.][0-9]{0,11})?|[.][0-9]{1,11})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                     x-kubernetes-int-or-string: true
                                   resource:
                                     description: 'Required: resource to select'
@@ -860,7 +860,7 @@ spec:
                             the SizeLimit specified here and the sum of memory limits of all containers in a pod.
                             The default is nil which means that the limit is undefined.
                             More info: https://kubernetes.io/docs/concepts/storage/volumes#emptydir
-                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          pattern: ^[+-]?([0-9]{1,20}([.][0-9]{0,11})?|[.][0-9]{1,11})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
                       type: object
                     ephemeral:
@@ -1027,7 +1027,7 @@ spec:
                                         anyOf:
                                         - type: integer
                                         - type: string
-                                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                        pattern: ^[+-]?([0-9]{1,20}([.][0-9]{0,11})?|[.][0-9]{1,11})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                         x-kubernetes-int-or-string: true
                                       description: |-
                                         Limits describes the maximum amount of compute resources allowed.
@@ -1038,7 +1038,7 @@ spec:
                                         anyOf:
                                         - type: integer
                                         - type: string
-                                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                        pattern: ^[+-]?([0-9]{1,20}([.][0-9]{0,11})?|[.][0-9]{1,11})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                         x-kubernetes-int-or-string: true
                                       description: |-
                                         Requests describes the minimum amount of compute resources required.
@@ -1799,7 +1799,7 @@ spec:
                                               description: Specifies the output format
                                                 of the exposed resources, defaults
                                                 to "1"
-                                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                              pattern: ^[+-]?([0-9]{1,20}([.][0-9]{0,11})?|[.][0-9]{1,11})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                               x-kubernetes-int-or-string: true
                                             resource:
                                               description: 'Required: resource to
@@ -2599,6 +2599,11 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              signingKey:
+                description: SigningKey is the public key by which kubectl upkeep
+                  tells the manager's backups and histories from planted ones.
+                maxLength: 64
+                type: string
               suspects:
                 description: Suspects are the changes on which pods are failing, short
                   of a verdict. One becomes a failure if its workload is deleted.

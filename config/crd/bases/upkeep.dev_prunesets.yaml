@@ -146,13 +146,13 @@ spec:
               requireHealthy:
                 default: true
                 description: RequireHealthy deletes nothing until the current version's
-                  objects are healthy.
+                  objects are healthy, and its pods have its config.
                 type: boolean
               requireReplacement:
-                default: false
+                default: true
                 description: |-
-                  RequireReplacement has a plan wait for approval if it holds a workload, Service or Ingress that is serving, and
-                  the current version brought no new object of that kind for it. An object whose apply was refused looks like that.
+                  RequireReplacement has a plan wait for approval if it holds an object that works by existing, such as a Deployment or
+                  a NetworkPolicy, and no new object of its kind does the same work. An object whose apply was refused looks like that.
                 type: boolean
               selector:
                 description: Selector matches the objects of every version. An empty
@@ -405,6 +405,11 @@ spec:
               selector:
                 description: Selector picks the objects that are not current, as kubectl's
                   -l takes it.
+                type: string
+              signingKey:
+                description: SigningKey is the public key by which kubectl upkeep
+                  tells the manager's backups and histories from planted ones.
+                maxLength: 64
                 type: string
             type: object
         required:

@@ -47,7 +47,7 @@ type Shared struct {
 	DigestKey *store.DigestKey
 	Pool      engine.Pool
 	Clock     clock.Clock
-	// Injection means that the mutating webhook is served.
+	// Injection means that the mutating webhook is served, and turned on.
 	Injection bool
 }
 

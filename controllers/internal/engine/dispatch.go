@@ -62,7 +62,11 @@ func (r *run[Memo]) dispatch(ctx context.Context, halts rollout.Halts) {
 func (r *run[Memo]) writes(halts rollout.Halts) (actions []*action[Memo]) {
 	candidates, entries := r.candidates()
 	admitted := sets.New[*rollout.Candidate]()
-	for _, c := range rollout.Pace(candidates, halts, r.passedCanaries(candidates), r.policy.Limits) {
+	starting := rollout.Pace(candidates, halts, r.passedCanaries(candidates), r.policy.Limits)
+	for _, c := range candidates {
+		r.setAwaited(entries[c], c.Awaited)
+	}
+	for _, c := range starting {
 		admitted.Insert(c)
 		if entries[c].action == nil {
 			actions = append(actions, r.newAction(entries[c], c.Demand))
@@ -80,6 +84,15 @@ func (r *run[Memo]) writes(halts rollout.Halts) (actions []*action[Memo]) {
 		}
 	}
 	return actions
+}
+
+// setAwaited has a rollout that is under way planned again once others wait for it, so that it comes to bake.
+func (r *run[Memo]) setAwaited(e *entry[Memo], awaited bool) {
+	if awaited && !e.awaited && (e.HoldsSlot || e.action != nil) {
+		r.locked(func() { r.dirty.Insert(e.workload.Key) })
+		r.Queue.AddAfter(r.policy.Ref, 0)
+	}
+	e.awaited = awaited
 }
 
 // passedCanaries counts the workloads that have finished with each value, if some candidate may have to wait for canaries.
@@ -118,7 +131,7 @@ func (r *run[Memo]) dryRuns() (actions []*action[Memo]) {
 func (r *run[Memo]) candidates() ([]*rollout.Candidate, map[*rollout.Candidate]*entry[Memo]) {
 	candidates, entries := make([]*rollout.Candidate, 0, len(r.active)), make(map[*rollout.Candidate]*entry[Memo], len(r.active))
 	for _, e := range r.active {
-		c := &rollout.Candidate{Ref: e.workload.Ref(), Rank: e.rank, Standing: e.Standing}
+		c := &rollout.Candidate{Ref: e.workload.Ref(), Rank: e.rank, Standing: e.Standing, Due: e.Demand}
 		// A start has its slot while it is being written, and for as long as a write that failed may yet land.
 		starting := e.action != nil && e.action.granted != nil || e.retry != nil && e.retry.inDoubt
 		if starting && e.Demand != nil && e.Demand.NeedsSlot {

@@ -17,6 +17,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
 )
 
 type reasons = map[string]string
@@ -240,4 +241,16 @@ func TestThePoolBoundsAllPoliciesAndLeavesRoomBesideOneThatHangs(t *testing.T) {
 		synctest.Wait()
 		g.Expect(started.Load()).To(BeEquivalentTo(300))
 	})
+}
+
+func TestAPlannerThatPanicsStallsOneWorkload(t *testing.T) {
+	m, p, _ := governed(t, "debounce: 0s", "a", "b")
+	m.onStep = func(w *workload.Workload, _ rollout.Step) {
+		if w.Name == "a" {
+			panic("a bug")
+		}
+	}
+	m.set("config", "a", "two")
+	m.finish(2)
+	m.Expect(p.reasons()).To(Equal(reasons{"a": "Unreadable", "b": "UpToDate"}))
 }

@@ -15,7 +15,10 @@ import (
 
 var update = flag.Bool("update", false, "write the golden logs anew")
 
-const cautious = "debounce: 0s, rollout: {canary: 1, bake: 30s, timeout: 40s, onFailure: Rollback}"
+const (
+	defaults = "rollout: {canary: null}"
+	cautious = "debounce: 0s, rollout: {canary: 1, bake: 30s, timeout: 40s, onFailure: Rollback}"
+)
 
 var (
 	all      = []read{{"one", ""}}
@@ -39,6 +42,25 @@ var stories = map[string]struct {
 	apps []app
 	tell func(s *story, api *deployment)
 }{
+	"by-default-only-the-canary-bakes": {defaults, three, func(s *story, _ *deployment) {
+		s.edit("git", "a", good)
+		s.pass(time.Minute)
+		s.Expect(s.policy.reasons()).To(HaveEach("UpToDate"))
+		s.edit("git", "a", late)
+		s.pass(2 * tick)
+		s.setDown(true)
+		s.pass(2 * tick)
+		s.setDown(false)
+		s.pass(time.Minute)
+		s.expect(reasons{"api": "RolloutFailed", "db": "Halted", "web": "Halted"})
+	}},
+	"by-default-a-workload-that-nobody-waits-for-does-not-bake": {
+		defaults, []app{{"api", 1, onlyA}, {"db", 1, []read{{"one", "b"}}}}, func(s *story, _ *deployment) {
+			s.edit("git", "a", good, "b", good)
+			s.pass(3 * tick)
+			s.Expect(s.policy.reasons()).To(HaveEach("UpToDate"))
+		},
+	},
 	"a-good-change": {cautious, three, func(s *story, _ *deployment) {
 		s.edit("git", "a", good)
 		s.pass(2 * time.Minute)

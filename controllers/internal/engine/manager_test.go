@@ -14,6 +14,7 @@ import (
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
@@ -105,6 +106,8 @@ func (m *manager) restart() {
 	}
 }
 
+func (*manager) Policies([]schema.GroupResource, string) []*policyof.Policy { return nil }
+
 func (m *manager) AddAfter(policy outcome.Ref, delay time.Duration) {
 	defer m.lock()()
 	if at, queued := m.wakeAt[policy.Name]; !queued || m.clock.Now().Add(delay).Before(at) {
@@ -112,10 +115,17 @@ func (m *manager) AddAfter(policy outcome.Ref, delay time.Duration) {
 	}
 }
 
-// declare creates or edits a policy from its spec, which targets everything unless it says otherwise.
+// declare creates or edits a policy from its spec, which targets everything and has no canary unless it says otherwise.
 func (m *manager) declare(name, spec string) *policy {
 	if !strings.Contains(spec, "targets:") {
 		spec += ", targets: [{selector: {}}]"
+	}
+	switch {
+	case strings.Contains(spec, "canary"):
+	case strings.Contains(spec, "rollout: {"):
+		spec = strings.Replace(spec, "rollout: {", "rollout: {canary: 0, ", 1)
+	default:
+		spec += ", rollout: {canary: 0}"
 	}
 	p := cmp.Or(m.policies[name], &policy{})
 	if strings.Contains(spec, "volumes:") {

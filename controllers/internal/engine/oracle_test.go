@@ -34,8 +34,8 @@ type oracle struct {
 
 	// reached has, for each bad value, the Deployments that were restarted for it and still count.
 	reached map[string]map[*deployment]*recipient
-	// forced has the values that now has covered, on a Deployment or with nil on all, and those that its controller is
-	// bringing to a Deployment's pods whatever the manager does.
+	// forced has the values that now has covered, on a Deployment or with nil on all, those that its controller is bringing
+	// to a Deployment's pods whatever the manager does, and those that it was given while it had nothing to lose.
 	forced map[*deployment]map[string]bool
 	// failed are the Deployments that status has called so, until it calls them up to date.
 	failed map[*deployment]bool
@@ -183,6 +183,7 @@ func (o *oracle) restarted(d *deployment) {
 		return isBad(p.image) || slices.ContainsFunc(slices.Collect(maps.Values(p.sees)), func(v string) bool { return isBad(v) || o.undone[v] })
 	}
 	if o.failed[d] || slices.ContainsFunc(d.pods, unwell) || !slices.ContainsFunc(d.pods, func(p pod) bool { return p.ready }) || *d.object.Spec.Replicas == 0 {
+		o.force(d)
 		return
 	}
 	for _, value := range slices.Sorted(maps.Values(o.s.wouldSee(d))) {

@@ -175,6 +175,7 @@ func (r *run[Memo]) settle() {
 		}
 		if !e.isActive() {
 			delete(r.active, key)
+			e.awaited = false
 		}
 	}
 }

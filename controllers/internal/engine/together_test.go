@@ -21,7 +21,9 @@ var (
 )
 
 // rareSeeds are stories that only a long run has come upon.
-var rareSeeds = []uint64{141358, 151106, 157551, 175444, 177684, 191195, 201082}
+var rareSeeds = []uint64{
+	790, 1450, 141358, 151106, 157551, 175444, 177684, 191195, 201082, 225352, 225995, 231721, 239982, 281459, 307089, 312317, 317893,
+}
 
 func TestRareStories(t *testing.T) {
 	for _, seed := range rareSeeds {
@@ -72,6 +74,9 @@ func tellRandomly(g *WithT, seed uint64, log *strings.Builder) *story {
 	spec := fmt.Sprintf("strategy: %s, debounce: %s, rollout: {canary: %d, maxConcurrent: %d, bake: 30s, timeout: 40s, onFailure: %s}",
 		pick(random, "Template", "Template", "Evict"), pick(random, "0s", "2s"), pick(random, 0, 1, 1, 1, 2), pick(random, 1, 2, 5),
 		pick(random, "Halt", "Rollback", "Rollback"))
+	if seed%10 == 0 && !strings.Contains(spec, "canary: 0") {
+		spec = strings.Replace(spec, "bake: 30s, ", "", 1) // The default, under which only a canary bakes.
+	}
 	var apps []app
 	for _, name := range []string{"api", "db", "web"} {
 		apps = append(apps, app{name, pick[int32](random, 1, 1, 2), pick(random, readings...)})
@@ -164,12 +169,14 @@ func (s *story) answerStatus() {
 			s.edit("on-call", key, good)
 		}
 	}
-	orphaned := slices.ContainsFunc(s.policy.status.Failures, func(f v1alpha1.FailedChange) bool { return s.app(f.Workload.Name).deleted })
-	skipped := slices.ContainsFunc(s.policy.status.Targets, func(t v1alpha1.ObjectStatus) bool { return strings.Contains(t.Message, "was skipped") })
+	says := func(words string) bool {
+		return slices.ContainsFunc(s.policy.status.Targets, func(t v1alpha1.ObjectStatus) bool { return strings.Contains(t.Message, words) })
+	}
+	orphaned := slices.ContainsFunc(s.apps, func(d *deployment) bool { return d.deleted && says("has failed on Deployment/"+d.object.Name) })
 	switch reasons := s.policy.status.Counts.Reasons; {
 	case reasons[v1alpha1.ReasonRolledBack] > 0:
 		s.steer(v1alpha1.AcceptAnnotation, nil)
-	case reasons[v1alpha1.ReasonHalted] > 0 && orphaned, reasons[v1alpha1.ReasonKnownBad] > 0, skipped:
+	case reasons[v1alpha1.ReasonHalted] > 0 && orphaned, reasons[v1alpha1.ReasonKnownBad] > 0, says("was skipped"):
 		s.steer(v1alpha1.NowAnnotation, nil)
 	}
 }

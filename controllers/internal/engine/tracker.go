@@ -81,8 +81,8 @@ func (t *tracker[Memo]) workloads(yield func(*workload.Workload) bool) {
 type entry[Memo any] struct {
 	evaluation[Memo]
 	rank int
-	// inherited is rollout.View's.
-	inherited bool
+	// inherited and awaited are rollout.View's.
+	inherited, awaited bool
 	// wait says why the rollout that is due may not start yet.
 	wait *outcome.Outcome
 	// action is under way, and retry follows one that failed.

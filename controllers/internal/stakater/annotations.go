@@ -32,7 +32,7 @@ const WebhookBody = `{"webhook":"update successful"}`
 const maxPatternLength, maxPatternSize = 1024, 20_000
 
 // Limits are those of annotated workloads, which are neither paced nor halted.
-var Limits = rollout.LimitsOf(v1alpha1.Pacing{MaxConcurrent: new(int32(0))}, v1alpha1.FailureContinue)
+var Limits = rollout.LimitsOf(v1alpha1.Pacing{MaxConcurrent: new(int32(0)), Canary: new(int32(0))}, v1alpha1.FailureContinue)
 
 // Translation is what one workload's annotations ask for.
 type Translation struct {

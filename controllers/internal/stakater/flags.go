@@ -3,6 +3,7 @@ package stakater
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -44,6 +45,9 @@ var needless = map[string]string{
 	"pause-deployment-time-annotation": "a Deployment is never paused",
 }
 
+// general are the flags that are about the process. Someone who wants a profile or another log has not asked for restarts.
+var general = []string{"enable-ha", "enable-pprof", "pprof-addr", "log-level", "log-format"}
+
 // needlessVariables says the same of the environment.
 var needlessVariables = [][2]string{
 	{"POD_NAME", "leader election names each replica by its host name"},
@@ -54,7 +58,7 @@ var needlessVariables = [][2]string{
 
 // Bind adds the flags to a set.
 func (f *Flags) Bind(flags *pflag.FlagSet) {
-	flags.BoolVar(&f.enabled, "reloader-compat", false, "Honour Stakater Reloader's annotations. Any of Reloader's own flags implies it.")
+	flags.BoolVar(&f.enabled, "reloader-compat", false, "Honour Stakater Reloader's annotations. Any of Reloader's flags about them implies it.")
 	flags.BoolVar(&f.runJobs, "reloader-run-jobs", false,
 		"With --reloader-compat, run an annotated Job or CronJob once more when its config changes.")
 
@@ -103,25 +107,31 @@ type Settings struct {
 
 // Apply changes the settings as the flags, once parsed, and the environment ask.
 func (f *Flags) Apply(s *Settings, getenv func(string) string) (err error) {
-	enabled := f.enabled
-	if f.set != nil {
-		f.set.VisitAll(func(flag *pflag.Flag) {
-			enabled = enabled || flag.Changed
-			if why := needless[flag.Name]; flag.Changed && why != "" {
-				s.note("--"+flag.Name, why)
-			}
-		})
+	if f.set == nil {
+		return nil
+	}
+	enabled, used := f.enabled, false
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		enabled, used = enabled || flag.Changed && !slices.Contains(general, flag.Name), used || flag.Changed
+		if why := needless[flag.Name]; flag.Changed && why != "" {
+			s.note("--"+flag.Name, why)
+		}
+	})
+	if err := f.applyGeneral(s); err != nil {
+		return err
 	}
 	if !enabled {
 		if f.runJobs {
 			return errors.New("--reloader-run-jobs needs --reloader-compat")
+		}
+		if used {
+			s.Notes = append(s.Notes, "Reloader's annotations are not honoured; for that, add --reloader-compat")
 		}
 		return nil
 	}
 	if s.Options, err = f.options(); err != nil {
 		return err
 	}
-	s.Manager.LeaderElection = s.Manager.LeaderElection || f.ha
 	s.environment(getenv)
 	if len(s.Namespaces) > 0 && s.namespaces != nil {
 		s.namespaces = nil
@@ -130,6 +140,11 @@ func (f *Flags) Apply(s *Settings, getenv func(string) string) (err error) {
 	if len(f.ignoredWorkloads) > 0 && !f.runJobs {
 		s.note("--ignored-workload-types", "Jobs and CronJobs are left alone unless --reloader-run-jobs is set")
 	}
+	return nil
+}
+
+func (f *Flags) applyGeneral(s *Settings) error {
+	s.Manager.LeaderElection = s.Manager.LeaderElection || f.ha
 	if f.pprof {
 		s.Manager.PprofBindAddress = f.pprofAddr
 	} else if f.set.Changed("pprof-addr") {

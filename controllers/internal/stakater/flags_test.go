@@ -24,11 +24,11 @@ func parse(args string, environment map[string]string) (*stakater.Settings, erro
 	return settings, flags.Apply(settings, func(name string) string { return environment[name] })
 }
 
-func TestEachOfReloadersFlagsTurnsCompatibilityOn(t *testing.T) {
+func TestReloadersFlagsAboutAnnotationsTurnCompatibilityOn(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(parse("", map[string]string{"KUBERNETES_NAMESPACE": "a"})).To(And(HaveField("Options", BeNil()), HaveField("Namespaces", BeEmpty())))
 	needless := []string{
-		"--reload-strategy=annotations", "--sync-after-restart", "--pause-deployment-time-annotation=a", "--ignored-workload-types=jobs,cronjobs", "--pprof-addr=:1",
+		"--reload-strategy=annotations", "--sync-after-restart", "--pause-deployment-time-annotation=a", "--ignored-workload-types=jobs,cronjobs",
 	}
 	for _, args := range needless {
 		g.Expect(parse(args, nil)).To(HaveField("Notes", ConsistOf(HavePrefix(strings.Split(args, "=")[0]+" is needless"))))
@@ -36,19 +36,22 @@ func TestEachOfReloadersFlagsTurnsCompatibilityOn(t *testing.T) {
 	working := []string{
 		"--reloader-compat", "--auto-reload-all", "--reload-on-create true", "--reload-on-delete=true", "--resources-to-ignore=configMaps",
 		"--namespaces-to-ignore=a,b", "--namespace-selector=a:b,c:*,!d", "--resource-label-selector=a=*", "--is-Argo-Rollouts=true",
-		"--enable-csi-integration", "--enable-ha", "--webhook-url=http://127.0.0.1:1", "--log-format=JSON", "--log-level=trace", "--enable-pprof",
+		"--enable-csi-integration", "--webhook-url=http://127.0.0.1:1",
 	}
 	for name := range strings.FieldsSeq("auto auto-search search-match ignore configmap configmap-auto secret secret-auto pause-deployment") {
 		working = append(working, "--"+name+"-annotation=a")
 	}
 	for _, args := range working {
-		g.Expect(parse(args, nil)).To(HaveField("Notes", BeEmpty()), args)
+		g.Expect(parse(args, nil)).To(And(HaveField("Notes", BeEmpty()), HaveField("Options", Not(BeNil()))), args)
+	}
+	for _, args := range []string{"--enable-ha", "--log-format=JSON", "--log-level=trace", "--enable-pprof", "--pprof-addr=:1"} {
+		g.Expect(parse(args, nil)).To(And(HaveField("Options", BeNil()), HaveField("Notes", ContainElement(ContainSubstring("--reloader-compat")))), args)
 	}
 }
 
 func TestFlagsReachTheProcess(t *testing.T) {
 	g := NewWithT(t)
-	settings, err := parse("--enable-ha --enable-pprof --log-level=warning --log-format=", map[string]string{"KUBERNETES_NAMESPACE": "shop"})
+	settings, err := parse("--reloader-compat --enable-ha --enable-pprof --log-level=warning --log-format=", map[string]string{"KUBERNETES_NAMESPACE": "shop"})
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(settings.Namespaces).To(ConsistOf("shop"))
 	g.Expect(settings.Notes).To(BeEmpty())

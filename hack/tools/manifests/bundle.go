@@ -109,7 +109,9 @@ func addWebhook(csv *olm.ClusterServiceVersion, webhook admissionv1.MutatingWebh
 	const port = 9443
 	strategy := &csv.Spec.InstallStrategy.StrategySpec
 	manager := &strategy.DeploymentSpecs[0].Spec.Template.Spec.Containers[0]
-	manager.Args = append(manager.Args, fmt.Sprint("--injection-bind-address=:", port))
+	// A Subscription can set variables, but no flags.
+	manager.Args = append(manager.Args, fmt.Sprint("--injection-bind-address=:", port), "--injection=$(INJECTION)")
+	manager.Env = append(manager.Env, corev1.EnvVar{Name: "INJECTION", Value: "false"})
 	manager.Ports = append(manager.Ports, corev1.ContainerPort{Name: "injection", ContainerPort: port})
 	strategy.Permissions[0].Rules = append(strategy.Permissions[0].Rules,
 		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"podtemplates"}, Verbs: []string{"create"}})

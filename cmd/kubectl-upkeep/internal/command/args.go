@@ -36,6 +36,13 @@ func (p *plugin) read(ctx context.Context, input manifest.Input) ([]manifest.Obj
 		return nil, errors.New("give the manifests with -f or -k")
 	}
 	objects, err := input.Read(ctx, p.streams.In)
+	objects = slices.DeleteFunc(objects, func(o manifest.Object) bool {
+		events := o.IdleHook()
+		if events != "" {
+			p.warn(fmt.Sprintf("%s is left out, since it is a Helm hook for %s", o.Name(), events))
+		}
+		return events != ""
+	})
 	if err == nil && len(objects) == 0 {
 		err = fmt.Errorf("%s is empty: there are no objects in it", strings.Join(input.Files, ", ")+input.Kustomize)
 	}

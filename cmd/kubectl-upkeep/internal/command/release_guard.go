@@ -48,6 +48,9 @@ func (r *release) refuseDropping(ctx context.Context) error {
 	} else if err != nil {
 		return fmt.Errorf("cannot tell how much of the set this release drops: %w", err)
 	}
+	if err := r.refuseUnread(released.Objects); err != nil {
+		return err
+	}
 	whole := slices.Clone(released.Objects)
 	for _, o := range r.outside {
 		if o.GetLabels()[r.live.Spec.VersionLabel] == r.live.Spec.Version.String() {
@@ -65,6 +68,28 @@ func (r *release) refuseDropping(ctx context.Context) error {
 			r.set.Name(), r.live.Spec.Version.String(), r.version, some(dropped))
 	}
 	return nil
+}
+
+// refuseUnread refuses to drop an object whose manifest has merely moved into a folder that was not read.
+func (r *release) refuseUnread(released []v1alpha1.ObjectStatus) (err error) {
+	dropped := slices.DeleteFunc(slices.Clone(released), func(o v1alpha1.ObjectStatus) bool { return r.held[o] })
+	if len(dropped) == 0 {
+		return nil
+	}
+	for _, folder := range r.input.Unread() {
+		var moved []string
+		for _, o := range folder.Objects {
+			name := statusOf(o.Unstructured)
+			if name.Namespace = cmp.Or(name.Namespace, r.namespace); slices.Contains(dropped, name) {
+				moved = append(moved, o.Name())
+			}
+		}
+		if len(moved) > 0 {
+			err = errors.Join(err, fmt.Errorf("this release would prune %s, though the folder %s has that. It is not read, since %s",
+				some(moved), folder.Path, folder.Why))
+		}
+	}
+	return err
 }
 
 func (r *release) dropped(objects []v1alpha1.ObjectStatus) (titles []string) {

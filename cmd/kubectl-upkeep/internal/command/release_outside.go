@@ -86,6 +86,11 @@ func (r *release) warnOfLeftBehind() {
 		if r.held[statusOf(o.Unstructured)] {
 			continue
 		}
+		title := objectTitle(statusOf(o.Unstructured), r.namespace)
+		if r.fills(o) {
+			r.warn(title + " has left the release, and stays, since the release still has objects in it")
+			continue
+		}
 		command, caution := []string{"kubectl", "delete", o.spelling() + "/" + o.GetName()}, ""
 		if o.GetNamespace() != "" {
 			command = append(command, "-n", o.GetNamespace())
@@ -94,6 +99,14 @@ func (r *release) warnOfLeftBehind() {
 			caution = " and every object in it"
 		}
 		r.warn(fmt.Sprintf("%s has left the release, but no PruneSet can reach it. To delete it%s: %s",
-			objectTitle(statusOf(o.Unstructured), r.namespace), caution, shellescape.QuoteCommand(command)))
+			title, caution, shellescape.QuoteCommand(command)))
 	}
+}
+
+// fills reports whether deleting a Namespace or a CRD would take objects of the release with it.
+func (r *release) fills(container *placed) bool {
+	return slices.ContainsFunc(append(r.objects, r.set), func(o *placed) bool {
+		return container.GetKind() == "Namespace" && o.GetNamespace() == container.GetName() ||
+			container.GetKind() == crdKind && o.spelling() == container.GetName()
+	})
 }

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -47,6 +48,10 @@ func (r *release) draftSet(ctx context.Context) error {
 	// One that was written by hand goes on pruning whatever its own selector matches.
 	if r.live == nil || r.live.Annotations[v1alpha1.AppliedAnnotation] != "" || r.spec.Selector.MatchLabels[v1alpha1.SetLabel] == r.name {
 		r.set.setMetadata("annotations", labels.Set{v1alpha1.AppliedAnnotation: r.set.Name()})
+		// This command declares a version only once all of it has applied, so what is left has left the files.
+		if _, stated, _ := unstructured.NestedFieldNoCopy(r.set.Object.Object, "spec", "requireReplacement"); !stated && !r.choseReplacement() {
+			_ = unstructured.SetNestedField(r.set.Object.Object, false, "spec", "requireReplacement") // draftSpec has found spec to be a map.
+		}
 	}
 	r.findOutside(ctx)
 	selector, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&r.spec.Selector)
@@ -55,6 +60,14 @@ func (r *release) draftSet(ctx context.Context) error {
 		unstructured.SetNestedStringSlice(r.set.Object.Object, r.spec.Kinds, "spec", "kinds"),
 		unstructured.SetNestedField(r.set.Object.Object, r.spec.VersionLabel, "spec", "versionLabel"),
 		unstructured.SetNestedField(r.set.Object.Object, r.version, "spec", "version"))
+}
+
+// choseReplacement reports whether anyone but this command has set requireReplacement on the live PruneSet.
+func (r *release) choseReplacement() bool {
+	return r.live != nil && slices.ContainsFunc(r.live.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager != v1alpha1.ApplyFieldManager && entry.FieldsV1 != nil &&
+			bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:requireReplacement"`))
+	})
 }
 
 // draftSpec starts from the live PruneSet, and lets one in the files override it. No kind is forgotten.

@@ -22,6 +22,18 @@ type Object struct {
 // Name is Kind/name.
 func (o Object) Name() string { return o.GetKind() + "/" + o.GetName() }
 
+// IdleHook returns the events of a Helm hook that no install or upgrade runs, or "". helm template prints those too.
+func (o Object) IdleHook() string {
+	events := o.GetAnnotations()["helm.sh/hook"]
+	for event := range strings.SplitSeq(strings.ToLower(events), ",") {
+		event = strings.TrimSpace(event)
+		if !strings.HasSuffix(event, "-delete") && !strings.HasSuffix(event, "-rollback") && !strings.HasPrefix(event, "test") && event != "" {
+			return ""
+		}
+	}
+	return events
+}
+
 // Fault says where the object is that an error is about, and keeps a Secret's values out of it.
 func (o Object) Fault(err error) error {
 	return fmt.Errorf("%s (%s): %s", o.Origin, o.Name(), Redact(o.Unstructured, err.Error()))

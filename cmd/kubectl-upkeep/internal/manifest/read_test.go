@@ -2,11 +2,13 @@ package manifest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -190,5 +192,44 @@ func TestRedact(t *testing.T) {
 	objects, _ := read(second + "data: {a: aHVudGVyMg==}\nstringData: {b: swordfish}\n")
 	if got := Redact(objects[0].Unstructured, "denied: hunter2 aHVudGVyMg== swordfish c3dvcmRmaXNo"); got != "denied: *** *** *** ***" {
 		t.Error(got)
+	}
+}
+
+// FuzzRead checks that any input is either refused, or yields objects that can be sent.
+func FuzzRead(f *testing.F) {
+	for _, seed := range []string{clean, firstJSON + secondJSON, "[" + secondJSON + "]", "a: &a [*a]", "%YAML 1.1\n--- |\n...\n", "{{ x }}: 1", "\ufeff" + second} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		objects, _ := read(text)
+		for _, o := range objects {
+			if _, err := o.MarshalJSON(); err != nil || o.GetKind() == "" || o.GetName() == "" {
+				t.Errorf("%v: %v", o.Object, err)
+			}
+		}
+	})
+}
+
+func TestUnreadFolders(t *testing.T) {
+	root := t.TempDir()
+	for path, text := range map[string]string{"app/sub/deep/a.yaml": first, "app/sub/broken.yaml": "{{", "app/.git/b.yaml": second, "elsewhere/b.yaml": second} {
+		path = filepath.Join(root, path)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := errors.Join(os.Symlink("../elsewhere", root+"/app/link"), os.Symlink(".", root+"/elsewhere/circle")); err != nil {
+		t.Fatal(err)
+	}
+	for recursive, want := range map[bool][]string{false: {"link Secret/b", "sub ConfigMap/a"}, true: {"link Secret/b"}} {
+		var got []string
+		for _, folder := range (Input{Files: []string{root + "/app"}, Recursive: recursive}).Unread() {
+			for _, o := range folder.Objects {
+				got = append(got, filepath.Base(folder.Path)+" "+o.Name())
+			}
+		}
+		if diff := cmp.Diff(want, slices.Compact(got)); diff != "" {
+			t.Errorf("with -R=%t (-want +got):\n%s", recursive, diff)
+		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -15,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -70,7 +68,7 @@ func (h *handler) Handle(ctx context.Context, request admission.Request) (respon
 
 func (h *handler) inject(ctx context.Context, request *admissionv1.AdmissionRequest, response *admission.Response) error {
 	kind, concerned := h.kindOf(request)
-	if !concerned {
+	if !concerned || !h.Injection {
 		return nil
 	}
 	patches := h.State.Policies(kinds.VolumeKinds, request.Namespace)
@@ -100,9 +98,7 @@ func (h *handler) inject(ctx context.Context, request *admissionv1.AdmissionRequ
 	for i, patch := range patches {
 		planners[i] = volume.NewPlanner(patch, volume.Setting{Known: h.State.WorkloadKinds, Injection: true}, view)
 	}
-	write.Verify = func(p *volume.Planner) error {
-		return h.verify(ctx, request.Namespace, p, patches[slices.Index(planners, p)])
-	}
+	write.Verify = func(p *volume.Planner) error { return h.verify(ctx, request.Namespace, p) }
 
 	var edit *workload.Edit
 	edit, response.Warnings = write.Inject(planners)
@@ -145,13 +141,9 @@ func (h *handler) decode(kind workload.Kind, request *admissionv1.AdmissionReque
 }
 
 // verify keeps only successes, so that a patch that has been put right works at once.
-func (h *handler) verify(ctx context.Context, namespace string, planner *volume.Planner, patch metav1.Object) error {
+func (h *handler) verify(ctx context.Context, namespace string, planner *volume.Planner) error {
 	namespaceLabels, _ := h.State.NamespaceLabels(namespace) // They say which Pod Security level is enforced.
-	key := struct {
-		patch             types.UID
-		generation        int64
-		namespace, labels string
-	}{patch.GetUID(), patch.GetGeneration(), namespace, namespaceLabels.String()}
+	key := [...]string{planner.ID(), namespace, namespaceLabels.String()}
 	if _, passed := h.verified.Get(key); passed {
 		return nil
 	}

@@ -2,6 +2,7 @@ package injection
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -15,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
@@ -33,6 +35,8 @@ type Options struct {
 	// Name is that of the webhook's configuration, Service and Secret, the last two in Namespace. The manager then makes
 	// and renews the certificate, and keeps a copy in CertDir. With no name, someone else provides those files.
 	Name, Namespace string
+	// ClientCAFile, if set, holds the authorities by which callers' certificates must be signed.
+	ClientCAFile string
 }
 
 // Setup has every replica serve the webhook, and count as ready only once it does.
@@ -42,7 +46,15 @@ func Setup(mgr manager.Manager, shared cluster.Shared, options Options) error {
 	if err != nil || portErr != nil || port == 0 {
 		return fmt.Errorf("the address of the injection webhook is %q; want [host]:port, such as :9443", options.Address)
 	}
-	s := &server{Server: webhook.NewServer(webhook.Options{Host: host, Port: int(port), CertDir: options.CertDir}), options: options}
+	serving := webhook.Options{Host: host, Port: int(port), CertDir: options.CertDir}
+	if options.ClientCAFile != "" {
+		authorities, err := cert.NewPool(options.ClientCAFile)
+		if err != nil {
+			return fmt.Errorf("--injection-client-ca-file: %w", err)
+		}
+		serving.TLSOpts = append(serving.TLSOpts, func(c *tls.Config) { c.ClientCAs, c.ClientAuth = authorities, tls.RequireAndVerifyClientCert })
+	}
+	s := &server{Server: webhook.NewServer(serving), options: options}
 	s.Register(path, &webhook.Admission{Handler: newHandler(shared)})
 	if options.Name != "" {
 		s.core = shared.Core.RESTClient()

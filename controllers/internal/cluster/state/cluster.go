@@ -41,6 +41,8 @@ type Options struct {
 	CustomKinds []workload.Kind
 	// SystemNamespace is the manager's own, whose freeze stands for all.
 	SystemNamespace string
+	// Acts means that the view is a manager's, and not a preview's.
+	Acts bool
 	// Secret, if set, is watched even if it is outside Namespaces.
 	Secret types.NamespacedName
 }

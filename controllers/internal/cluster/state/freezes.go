@@ -43,6 +43,11 @@ func (c *Cluster) readFreeze(ctx context.Context, name string) error {
 		return nil
 	}
 	live, err := c.Live(ctx, Query{Resource: kinds.Namespaces, Name: name, MetadataOnly: true})
+	if apierrors.IsForbidden(err) && c.options.Acts {
+		// Nothing shows that it has no freeze.
+		live, err = []*Object{{Freeze: &gate.Freeze{Namespace: name, Forbidden: true}}}, nil
+		live[0].Ref.Name = name
+	}
 	if apierrors.IsForbidden(err) || err == nil && len(live) == 0 {
 		c.unwatched.Delete(name)
 		return nil

@@ -78,6 +78,9 @@ func (c *Cluster) Project(resource schema.GroupResource, object client.Object) *
 	}
 	o.User = prune.UserOf(resource, &o.Object, object, workloadKind.Path)
 	o.projectKind(resource, object, c.clock.Now())
+	if len(o.Owners) == 0 {
+		o.Work = prune.WorkOf(object, o.Workload)
+	}
 	if o.Labels != "" && len(o.Owners) == 0 { // No other object can be of a PruneSet's current version.
 		o.Unhealthy = health.Check(object, o.Workload)
 	}

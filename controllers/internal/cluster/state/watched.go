@@ -15,6 +15,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
+	"upkeep.dev/upkeep/controllers/internal/plan/prune"
 )
 
 // This file reads the view. Nothing here makes a request.
@@ -46,6 +47,12 @@ func (c *Cluster) List(resource schema.GroupResource, namespace string) (objects
 // Get returns one object, or nil.
 func (c *Cluster) Get(resource schema.GroupResource, namespace, name string) *Object {
 	return c.storeOf(resource, namespace).get(cache.NewObjectName(namespace, name).String())
+}
+
+// HasSeen reports whether the view has an object as it was read from the API server, or as it was later.
+func (c *Cluster) HasSeen(resource schema.GroupResource, namespace string, read *prune.Object) bool {
+	watched := c.Get(resource, namespace, read.Ref.Name)
+	return watched != nil && versionOf(watched.ResourceVersion) >= versionOf(read.ResourceVersion)
 }
 
 var noObjects = emptyStore()

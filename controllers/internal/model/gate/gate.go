@@ -53,6 +53,8 @@ type Freeze struct {
 	Until             time.Time
 	// Unreadable says why the end cannot be read. Such a freeze has none.
 	Unreadable string
+	// Forbidden means that the Namespace cannot be read at all, which holds as a freeze with no end does.
+	Forbidden bool
 }
 
 // FreezeOf returns nil for a Namespace that has no freeze.
@@ -75,7 +77,7 @@ func InForce(freezes []*Freeze, now time.Time) (last *Freeze) {
 	for _, f := range freezes {
 		switch {
 		case f == nil:
-		case f.Unreadable != "":
+		case f.Unreadable != "" || f.Forbidden:
 			return f
 		case f.Until.After(now) && (last == nil || f.Until.After(last.Until)):
 			last = f
@@ -86,6 +88,10 @@ func InForce(freezes []*Freeze, now time.Time) (last *Freeze) {
 
 // Hold is the outcome for an action that the freeze holds. intent completes "will …".
 func (f *Freeze) Hold(intent string) outcome.Outcome {
+	if f.Forbidden {
+		return outcome.Stalled.Becausef(v1alpha1.ReasonUnreadable, "will not %s while the manager may not read namespace %s, "+
+			"which may have a freeze; give it get on namespaces, by a Role there", intent, f.Namespace)
+	}
 	if f.Unreadable != "" {
 		return outcome.Stalled.Becausef(v1alpha1.ReasonFrozen, "will not %s while namespace %s has a freeze%s that cannot be read: %s; "+
 			"correct it, or run kubectl upkeep unfreeze -n %[2]s", intent, f.Namespace, f.Reason, f.Unreadable)

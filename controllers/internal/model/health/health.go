@@ -4,6 +4,7 @@ package health
 
 import (
 	"slices"
+	"time"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +21,8 @@ type Problem struct {
 	Failed bool
 	// Detail may be empty. It never has a custom resource's own words, which its readers may have no right to.
 	Detail string
+	// Until is when it may end though nothing else changes, or zero.
+	Until time.Time
 }
 
 var statusless = []schema.GroupKind{
@@ -39,8 +42,8 @@ type Object interface {
 // Check returns nil for an object that is healthy. w is its snapshot, if its kind is a known kind of workload.
 // It may drop the object's managedFields.
 func Check(object Object, w *workload.Workload) *Problem {
-	if custom, ok := object.(*unstructured.Unstructured); ok && w == nil && RunsPods(custom) {
-		w = workload.Of(workload.Kind{Path: []string{"spec", "template"}}, custom)
+	if custom, ok := object.(*unstructured.Unstructured); ok {
+		w = AsWorkload(custom, w)
 	}
 	switch {
 	case !Applies(object.GetObjectKind().GroupVersionKind().GroupKind()):
@@ -52,6 +55,30 @@ func Check(object Object, w *workload.Workload) *Problem {
 		if why, failed := w.Unhealthy(); why != "" {
 			return &Problem{Failed: failed, Detail: why}
 		}
+	}
+	return nil
+}
+
+// AsWorkload returns a custom resource's snapshot: the given one, or else one by its shape. It is nil for what runs no pods.
+func AsWorkload(object *unstructured.Unstructured, declared *workload.Workload) *workload.Workload {
+	if declared == nil && RunsPods(object) {
+		return workload.Of(workload.Kind{Path: []string{"spec", "template"}}, object)
+	}
+	return declared
+}
+
+// OfPods judges a workload by its pods, as a rollout does, since one with no readiness probe is available between its crashes.
+// Some pod has to have been ready for stableFor. It returns nil for a workload that is healthy.
+func OfPods(w *workload.Workload, pods []workload.Pod, stableFor time.Duration, now time.Time) *Problem {
+	if w.Mode >= workload.NextRun || w.Desired == 0 {
+		return nil
+	}
+	serving := w.Serving(pods, 0, now)
+	if at := slices.IndexFunc(pods, func(pod workload.Pod) bool { return pod.CrashLooping(now) }); at >= 0 && serving.Count < w.Desired {
+		return &Problem{Detail: "pod " + pods[at].Name + " has crashed", Until: serving.RecheckAt}
+	}
+	if stable := w.Serving(pods, stableFor, now); stable.Count == 0 {
+		return &Problem{Detail: "its pods have only just become ready", Until: stable.RecheckAt}
 	}
 	return nil
 }

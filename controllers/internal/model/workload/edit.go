@@ -11,6 +11,7 @@ import (
 	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -85,6 +86,15 @@ func (w *Workload) After(edit *Edit) *Workload {
 	after := *w
 	after.Storage, after.Annotations = *edit.Storage, labels.Merge(w.Annotations, labels.Set{edit.Annotation: edit.Record})
 	return &after
+}
+
+// AnnotationsFit reports whether the API server would take the workload's annotations.
+func (w *Workload) AnnotationsFit() bool {
+	size := w.lastAppliedBytes
+	for key, value := range w.Annotations {
+		size += len(key) + len(value)
+	}
+	return size <= validation.TotalAnnotationSizeLimitB
 }
 
 // VolumeKey tells the volumes of a pod apart.

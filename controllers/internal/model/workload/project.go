@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
+	"unique"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -68,7 +70,8 @@ func Of(kind Kind, object metav1.Object) *Workload {
 func (w *Workload) metadata(object metav1.Object) {
 	w.Labels, w.Annotations = object.GetLabels(), object.GetAnnotations()
 	w.annotated = len(w.Annotations) > 0
-	if _, large := w.Annotations[corev1.LastAppliedConfigAnnotation]; large {
+	if manifest, large := w.Annotations[corev1.LastAppliedConfigAnnotation]; large {
+		w.lastAppliedBytes = len(corev1.LastAppliedConfigAnnotation) + len(manifest)
 		w.Annotations = maps.Clone(w.Annotations)
 		delete(w.Annotations, corev1.LastAppliedConfigAnnotation)
 	}
@@ -82,8 +85,8 @@ func (w *Workload) metadata(object metav1.Object) {
 func (w *Workload) template(template *corev1.PodTemplateSpec) {
 	w.PodLabels, w.PodAnnotations = template.Labels, template.Annotations
 	w.carried = labelBitsOf(template.Labels)
-	w.Uses = refs.Of(&template.Spec)
-	w.Spreads = w.Spreads || spreads(template)
+	w.Uses, w.Repositories = refs.Of(&template.Spec), repositories(template.Spec.Containers)
+	w.Spreads, w.MountsToken = w.Spreads || spreads(template), ptr.Deref(template.Spec.AutomountServiceAccountToken, true)
 
 	rest := *template
 	w.Volumes, rest.Spec.Volumes = template.Spec.Volumes, nil
@@ -91,6 +94,19 @@ func (w *Workload) template(template *corev1.PodTemplateSpec) {
 	rest.Spec.InitContainers = w.takeMounts(template.Spec.InitContainers, true)
 	w.hash(&rest)
 	w.ProbeLag = probeLag(&template.Spec)
+}
+
+// repositories returns the containers' images without their tags and digests.
+func repositories(containers []corev1.Container) (all []string) {
+	for i := range containers {
+		image, _, _ := strings.Cut(containers[i].Image, "@")
+		if colon := strings.LastIndex(image, ":"); colon > strings.LastIndex(image, "/") { // An earlier one comes before a port.
+			image = image[:colon]
+		}
+		all = append(all, unique.Make(image).Value())
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
 }
 
 // probeLag is how long the slowest readiness probe of a pod, a sidecar's included, takes to find that it has failed.

@@ -60,6 +60,10 @@ type Workload struct {
 	Selector                  labels.Selector
 	PodLabels, PodAnnotations map[string]string
 	Uses                      []refs.Use
+	// MountsToken means that its pod spec does not turn off the token of the ServiceAccount.
+	MountsToken bool
+	// Repositories are those of its containers' images, sorted.
+	Repositories []string
 	Storage
 	Placement
 
@@ -86,6 +90,8 @@ type Workload struct {
 	required, carried labelBits
 	// annotated means that metadata.annotations exists, if only with what is not kept here.
 	annotated bool
+	// lastAppliedBytes is the size of that annotation.
+	lastAppliedBytes int
 }
 
 // Placement is what decides whether two pods can share a claim.

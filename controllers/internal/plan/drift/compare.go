@@ -66,8 +66,25 @@ func (e *comparison) changeOf(in Input, inPods, current string) Change {
 // podStartedOnUndoneValue covers a value that went from A to B and back to A before any restart. The record still
 // says A, but a container that started, or restarted, in between has B.
 func (e *comparison) podStartedOnUndoneValue(in Input, current string) bool {
-	undone, diverged := e.memo.diverged[in.ID()]
-	return diverged && undone.inPods == current && startedAfter(e.Pods(), undone.since)
+	if undone, diverged := e.memo.diverged[in.ID()]; e.memo.compared || in.Source == nil {
+		return diverged && undone.inPods == current && startedAfter(e.Pods(), undone.since)
+	}
+	// This manager has seen neither edit, but the one before may have stored the first.
+	first, last := e.firstUnsettled(e.Edits(in)), in.Source.WrittenAt(in.Key())
+	return slices.ContainsFunc(e.WatchedPods().Items, func(pod workload.Pod) bool {
+		return !pod.Terminating && pod.LastStart.After(first) && pod.LastStart.Before(last)
+	})
+}
+
+// firstUnsettled returns the earliest of some edits that came after the pods were last given their config, or else the present.
+func (e *comparison) firstUnsettled(edits []time.Time) time.Time {
+	first := e.Now
+	for _, at := range edits {
+		if at.Before(first) && at.After(e.Settled) && at.After(e.rules.Since) && at.After(e.Workload.Created) {
+			first = at
+		}
+	}
+	return first
 }
 
 // noteMixed puts it on record as soon as a container has started on a change that is due, so that no manager can forget it.
@@ -78,7 +95,13 @@ func (e *comparison) noteMixed() {
 		case c.Source == nil:
 		case !e.memo.compared && !c.Source.Modified.IsZero():
 			// A manager that did not see the change made has nothing better than the source's times, and there may have been several.
-			times = append(e.Edits(c.Input), c.Since, c.WrittenAt())
+			edits := e.Edits(c.Input)
+			for _, write := range c.Source.Writes {
+				if c.Whole() || write.Key == c.Key() {
+					edits = append(edits, write.At)
+				}
+			}
+			times = append(times, c.WrittenAt(), e.firstUnsettled(edits))
 		case c.dated():
 			times = append(times, c.WrittenAt())
 		}

@@ -95,8 +95,9 @@ type Subject struct {
 	// Inputs are those that count, by Detector.Inputs.
 	Inputs     []Input
 	Assumption Assumption
-	// Edits returns the known times at which an input's source was edited since the pods were last given their config.
-	Edits func(Input) []time.Time
+	// Edits returns when an input was edited, by its source's history. Those until Settled are accounted for.
+	Edits   func(Input) []time.Time
+	Settled time.Time
 }
 
 // Drift is how a workload's pods stand to its config.

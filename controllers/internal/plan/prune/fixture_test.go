@@ -50,7 +50,7 @@ func newNamespace(t tester) *namespace {
 		now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), tick: time.Second,
 		set: &v1alpha1.PruneSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "shop"}},
 	}
-	n.set.Spec.GracePeriod = &v1alpha1.Duration{}
+	n.set.Spec.GracePeriod, n.set.Spec.RequireReplacement = &v1alpha1.Duration{}, new(false)
 	return n
 }
 
@@ -136,6 +136,23 @@ func (n *namespace) user(object *unstructured.Unstructured) *User {
 	return newUser(NewObject(object.GroupVersionKind().GroupKind(), builtin), builtin)
 }
 
+// work is WorkOf, in the type that the manager has the object in.
+func (n *namespace) work(object *unstructured.Unstructured) *Work {
+	kind := object.GroupVersionKind()
+	typed, err := clientscheme.Scheme.New(kind)
+	if err != nil || len(object.GetOwnerReferences()) > 0 {
+		return WorkOf(object, nil)
+	}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed); err != nil {
+		n.t.Fatalf("%v", err)
+	}
+	builtin, _ := typed.(metav1.Object)
+	if kind.Group == "apps" && kind.Kind != "ControllerRevision" || kind.Kind == "CronJob" {
+		return WorkOf(builtin, workload.Of(workload.Builtin()[0], builtin))
+	}
+	return WorkOf(builtin, nil)
+}
+
 // health judges a built-in workload in its own type, as the manager does.
 func (n *namespace) health(object *unstructured.Unstructured) *health.Problem {
 	typed, _ := clientscheme.Scheme.New(object.GroupVersionKind())
@@ -159,7 +176,9 @@ func (n *namespace) decide() *Plan {
 	for _, name := range slices.Sorted(maps.Keys(n.objects)) {
 		object := n.objects[name]
 		kind, _ := kinds.Parse(object.GetKind())
-		world.Objects = append(world.Objects, rules.Member(kind.Resource(), NewObject(object.GroupVersionKind().GroupKind(), object)))
+		projected := NewObject(object.GroupVersionKind().GroupKind(), object)
+		projected.Work = n.work(object)
+		world.Objects = append(world.Objects, rules.Member(kind.Resource(), projected))
 		world.Users = append(world.Users, n.user(object))
 		if object.Object["status"] != nil {
 			world.Unhealthy[object.GetUID()] = n.health(object)
@@ -203,9 +222,18 @@ func (n *namespace) uid(name string) types.UID {
 	return types.UID(name + strings.Repeat("+", max(0, n.lives[name]-1)))
 }
 
-// serve applies a Deployment, and gives it a ready pod that is labelled role=<role>.
+// running is a pod template with an image, whose pods are labelled role=<role>.
+func running(image, role string) string {
+	return fmt.Sprintf("template: {metadata: {labels: {role: %s}}, spec: {containers: [{name: main, image: '%s'}]}}", role, image)
+}
+
+// serve applies a Deployment, and gives it a ready pod that is labelled role=<role>. Unless the body has a spec, it runs the
+// image of its role.
 func (n *namespace) serve(name, role, version string, body ...string) {
 	n.t.Helper()
+	if !slices.ContainsFunc(body, func(part string) bool { return strings.HasPrefix(part, "spec:") }) {
+		body = append(body, "spec: {"+running(role+":"+version, role)+"}")
+	}
 	n.put("Deployment/"+name, version, body...)
 	n.put("Pod/"+name, "", "status: {conditions: [{type: Ready, status: 'True'}]}", fmt.Sprintf(
 		"metadata: {labels: {role: %s}, ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: %s, uid: %s}]}",

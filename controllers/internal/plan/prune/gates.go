@@ -27,7 +27,7 @@ func (p *Plan) passGates(h *history, u *usage) {
 	p.Size = len(planned)
 	p.ID = p.ledger.propose(planned, rules.set.Annotations[v1alpha1.ApproveAnnotation])
 	plannedSince := p.ledger.markPlanned(planned, world.Now)
-	approval, unhealthy := p.approvalGate(rules, p.unreplaced(h, u)), healthGate(rules, world)
+	approval, unhealthy := p.approvalGate(rules, p.unreplaced(h, u)), p.healthGate(rules, world)
 	forced, _ := gate.InstantOf(rules.set.Annotations, v1alpha1.NowAnnotation) // The PruneSet's status tells of an error.
 	if p.waitUntil(forced.Time, world.Now) {
 		forced = gate.Instant{}
@@ -37,7 +37,7 @@ func (p *Plan) passGates(h *history, u *usage) {
 		if !v.Planned {
 			continue
 		}
-		graceEnds := plannedSince[v.instanceID()].Add(rules.spec.GracePeriod.Or(defaultGracePeriod))
+		graceEnds := plannedSince[v.instanceID()].Add(rules.GracePeriod())
 		switch user := waiting[v.UID]; {
 		case rules.spec.Suspend:
 			v.Outcome = outcome.Noted.Because(v1alpha1.ReasonSuspended, "will be deleted once spec.suspend is off")
@@ -53,6 +53,8 @@ func (p *Plan) passGates(h *history, u *usage) {
 		case p.waitUntil(graceEnds, world.Now):
 			v.Outcome = outcome.Reconciling.Becausef(v1alpha1.ReasonGracePeriod,
 				"will be deleted at %s, unless it gets the current version or %s: \"true\"", graceEnds.UTC().Format(time.RFC3339), v1alpha1.KeepMarker)
+		case user != nil && user.running:
+			v.Outcome = outcome.Reconciling.Becausef(v1alpha1.ReasonWaitingForUsers, "will be deleted once %s has finished", user.Ref)
 		case user != nil:
 			v.Outcome = outcome.Reconciling.Becausef(v1alpha1.ReasonWaitingForUsers, "will be deleted once %s is gone", user.Ref)
 		default:
@@ -135,18 +137,28 @@ func (p *Plan) approvalGate(rules *Rules, unreplaced string) outcome.Outcome {
 }
 
 // healthGate holds deletions while an object of the current version is unhealthy.
-func healthGate(rules *Rules, world World) (gate outcome.Outcome) {
+func (p *Plan) healthGate(rules *Rules, world World) (gate outcome.Outcome) {
 	for _, o := range world.Objects {
 		switch unhealthy := world.Unhealthy[o.UID]; {
-		case unhealthy == nil || o.Version != rules.Version || !rules.requireHealthy() || ownedBy(o) != "" || rules.belongsTo(o) != "":
+		case unhealthy == nil || o.Version != rules.Version || !rules.RequireHealthy() || ownedBy(o) != "" || rules.belongsTo(o) != "":
+		case p.standsInWayOf(o):
 		case unhealthy.Failed:
 			return outcome.Stalled.Becausef(v1alpha1.ReasonCurrentVersionFailed,
 				"kept because %s has failed; repair it, roll back, or set spec.requireHealthy to false", describe(o, unhealthy))
 		case gate.Reason == "":
+			p.waitUntil(unhealthy.Until, world.Now)
 			gate = outcome.Reconciling.Becausef(v1alpha1.ReasonWaitingForHealth, "will be deleted once %s is healthy", describe(o, unhealthy))
 		}
 	}
 	return gate
+}
+
+// standsInWayOf reports whether a VolumePatch clashes with one that is planned, as it does after a rename. It takes over from
+// that one as it is deleted, and cannot be healthy before.
+func (p *Plan) standsInWayOf(patch *Member) bool {
+	return patch.work().conflicts && slices.ContainsFunc(p.Verdicts, func(v *Verdict) bool {
+		return v.Planned && v.Kind() == patch.Kind() && v.work().sharesName(patch.work())
+	})
 }
 
 func describe(o *Member, problem *health.Problem) string {

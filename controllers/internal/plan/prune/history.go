@@ -48,11 +48,14 @@ func observe(rules *Rules, l *ledger, objects []*Member) *history {
 	for _, r := range l.Releases {
 		h.releases[r.Version] = r
 	}
-	if l.Declared != rules.Version {
+	newlyDeclared := l.Declared != rules.Version
+	if newlyDeclared {
 		l.Declared, l.DeclaredAt = rules.Version, rules.declaredAt()
 	}
 	h.learned = l.Generation != rules.set.Generation
-	h.addNewcomers()
+	if h.addNewcomers(); newlyDeclared {
+		h.addMovedBack()
+	}
 	h.recordMembers()
 	h.hold = h.disagreement()
 	if h.hold.Reason == "" && l.Current != rules.Version {
@@ -102,6 +105,20 @@ func appearance(objects []*Member, declared bool) moment {
 	return first
 }
 
+// addMovedBack covers a release that was applied and declared, and has begun to be rolled back, since the last plan. An object
+// that has been given an earlier version after the declaration counts as having had the declared one.
+func (h *history) addMovedBack() {
+	declared := h.releases[h.Version]
+	for version, objects := range h.present {
+		for _, o := range objects {
+			if r := h.releases[version]; declared != nil && r != declared && r.WasCurrent && r.Members.has(o.nameID()) &&
+				o.labelled.compare(h.ledger.DeclaredAt) > 0 {
+				declared.Members = append(declared.Members, o.nameID())
+			}
+		}
+	}
+}
+
 func (h *history) recordMembers() {
 	var everyone, current []id
 	for version, objects := range h.present {
@@ -115,10 +132,7 @@ func (h *history) recordMembers() {
 		}
 	}
 	alive := newIDSet(everyone)
-	h.ledger.forgetServing(newIDSet(current).has)
-	if h.ledger.Current != h.Version {
-		h.ledger.forgetServing(func(member id) bool { return !alive.has(member) })
-	}
+	h.ledger.forgetPairs(alive, newIDSet(current))
 	for _, r := range h.ledger.Releases {
 		r.Members = slices.DeleteFunc(newIDSet(r.Members), func(member id) bool { return !alive.has(member) })
 	}
@@ -141,7 +155,8 @@ func (h *history) disagreement() outcome.Outcome {
 	switch {
 	case len(moved) > 0:
 		return outcome.Reconciling.Becausef(v1alpha1.ReasonVersionMismatch,
-			"nothing is deleted: %s moved from version %q, which spec.version names; set spec.version to what is deployed, or apply all of %[2]q",
+			"nothing is deleted: %s moved from version %q, which spec.version names. Change spec.version only once all of "+
+				"the new release has applied, since an object that was refused would look old. Or apply all of %[2]q again",
 			outcome.Enumerate(moved), h.Version)
 	case len(h.present[h.Version]) == 0:
 		return outcome.Reconciling.Becausef(v1alpha1.ReasonCurrentVersionMissing,
@@ -149,7 +164,7 @@ func (h *history) disagreement() outcome.Outcome {
 	case h.onlyLeftovers():
 		return outcome.Reconciling.Becausef(v1alpha1.ReasonVersionMismatch,
 			"nothing is deleted: of version %q there are only leftovers, and the workloads are at %q; "+
-				"set spec.version to that, or apply all of %[1]q", h.Version, h.ledger.Current)
+				"set spec.version back to that, or apply all of %[1]q", h.Version, h.ledger.Current)
 	}
 	return outcome.Outcome{}
 }
@@ -202,6 +217,9 @@ func (h *history) moveOn() {
 		} else if r.AheadOf != h.Version {
 			r.AheadOf = ""
 		}
+	}
+	if current.WasCurrent {
+		l.Successors = nil // In a rollback, old objects succeed their own successors.
 	}
 	current.WasCurrent, current.AheadOf = true, ""
 	l.Releases = append(slices.Delete(l.Releases, at, at+1), current)

@@ -48,7 +48,9 @@ type ledger struct {
 	Approved proposal `json:"approved,omitzero"`
 	// Shrunk counts the times that a proposal lost objects. It keeps the ID of the larger plan from being given again.
 	Shrunk int64 `json:"shrunk,omitempty"`
-	// Serving holds, by kind, the name IDs of the planned objects that need a replacement.
+	// Successors has the name ID of each object that has worked while it was planned, with that of its successor, or zero.
+	Successors map[id]id `json:"successors,omitempty"`
+	// Serving is what release 0.2.0 stored instead, by kind. It does not say which successors are used up, so these need approval.
 	Serving map[string]idSet `json:"serving,omitempty"`
 
 	// Deleting is written before the deletes, and settled into Pruned by the next plan.

@@ -61,6 +61,8 @@ type Object struct {
 	Node
 	ResourceVersion string
 	Labels          Labels
+	// Work is nil for an object that has an owner, and where it is not known.
+	Work *Work
 
 	// keepMarks are the few annotations that bear on a decision, and annotations is a digest of them all.
 	keepMarks   map[string]string
@@ -113,6 +115,9 @@ func (r *Rules) Member(resource schema.GroupResource, o *Object) *Member {
 	return &Member{Object: o, Resource: resource, Version: o.Labels.Get(r.VersionLabel), labelled: labelled}
 }
 
+// Labelled is when the object got its version label, at the latest.
+func (o *Member) Labelled() time.Time { return time.Unix(o.labelled.Second, 0) }
+
 // SameManifest reports whether two readings of an object differ at most in status.
 func (o *Object) SameManifest(other *Object) bool {
 	sameSpec := o.ResourceVersion == other.ResourceVersion || o.Generation > 0 && o.Generation == other.Generation
@@ -121,7 +126,9 @@ func (o *Object) SameManifest(other *Object) bool {
 }
 
 // nameID stays the same when an object is re-created or relabelled.
-func (o *Member) nameID() id { return idOf(o.Ref.Group, o.Ref.Kind, o.Ref.Name) }
+func (o *Member) nameID() id { return nameIDOf(o.Ref) }
+
+func nameIDOf(ref outcome.Ref) id { return idOf(ref.Group, ref.Kind, ref.Name) }
 
 // releaseID stays the same when an object is re-created with the same version.
 func (o *Member) releaseID() id { return idOf(o.Ref.Group, o.Ref.Kind, o.Ref.Name, o.Version) }

@@ -100,7 +100,11 @@ func Decide(rules *Rules, world World) *Plan {
 	}
 	l.HeldSince = 0
 	u := newUsage(p, rules.set.Namespace, world)
-	u.spareUsed(rules)
+	if tangled := u.tangled(); tangled != nil {
+		return Held(outcome.Stalled.Becausef(v1alpha1.ReasonTooManyObjects,
+			"nothing is deleted: %s has more than the limit of %d owners, counting theirs. Remove some owner references", tangled.Ref, maxAncestors))
+	}
+	u.spareUsed(h)
 	p.passGates(h, u)
 	return p
 }

@@ -34,13 +34,22 @@ func (m manifests) holds(name string) bool {
 
 // firstNames are the roles, with the objects that have them at first. Deployment web reads the ConfigMap, and can roll
 // back to the one before.
-var firstNames = map[string]string{"web": "Deployment/web", "worker": "Deployment/worker", "api": "Service/api", "config": "ConfigMap/config"}
+var firstNames = map[string]string{
+	"web": "Deployment/web", "worker": "Deployment/worker", "api": "Service/api", "config": "ConfigMap/config",
+	"report": "CronJob/report", "firewall": "NetworkPolicy/firewall", "entrance": "Ingress/entrance", "reader": "Role/reader", "writer": "Role/writer",
+}
+
+// bodies are those of the roles that need nothing else. The worker runs the same image as web.
+var bodies = map[string]string{
+	"api": selectsWeb, "report": cronJob("app"), "firewall": "spec: {podSelector: {}}", "entrance": "spec: {rules: [{host: shop}]}",
+	"config": "data: {}", "reader": "rules: []", "writer": "rules: []",
+}
 
 // pipeline releases an app one write at a time, any of which may be refused.
 type pipeline struct {
 	*namespace
 	name func(number int) string
-	// declaresLast is the manual's way. Otherwise the PruneSet is applied among the objects, and relies on requireReplacement.
+	// declaresLast is the way of kubectl upkeep apply. Otherwise the PruneSet is applied among the objects, with its defaults.
 	declaresLast bool
 
 	releases []manifests
@@ -64,18 +73,16 @@ func (p *pipeline) apply(role string, m manifests) {
 	switch _, short, _ := strings.Cut(name, "/"); role {
 	case "web":
 		config := strings.TrimPrefix(m.objects["config"], "ConfigMap/")
-		p.serve(short, role, m.version, append(body, templateUsing(config))...)
+		p.serve(short, role, m.version, append(body, strings.Replace(templateUsing(config), "name: main", "name: main, image: app", 1))...)
 		p.history = append(slices.DeleteFunc(p.history, func(c string) bool { return c == config }), config)
 		p.history = p.history[max(0, len(p.history)-2):]
 		for i, config := range p.history {
 			p.put(fmt.Sprint("ReplicaSet/web-", i), "", templateUsing(config))
 		}
 	case "worker":
-		p.serve(short, role, m.version, body...)
-	case "api":
-		p.put(name, m.version, append(body, selectsWeb)...)
+		p.serve(short, role, m.version, append(body, "spec: {"+running("app", role)+"}")...)
 	default:
-		p.put(name, m.version, body...)
+		p.put(name, m.version, append(body, bodies[role])...)
 	}
 }
 
@@ -246,7 +253,9 @@ func TestReleasesThatGoWrong(t *testing.T) {
 		t.Run(scheme, rapid.MakeCheck(func(t *rapid.T) {
 			p := &pipeline{namespace: newNamespace(t), name: name, roles: map[string]string{}, protected: map[string]bool{}}
 			p.declaresLast = rapid.Bool().Draw(t, "declaresLast")
-			p.set.Spec.RequireReplacement = !p.declaresLast
+			if !p.declaresLast {
+				p.set.Spec.RequireReplacement = nil
+			}
 			p.tick = rapid.SampledFrom([]time.Duration{0, time.Second}).Draw(t, "tick")
 			p.set.Spec.GracePeriod.Duration.Duration = rapid.SampledFrom([]time.Duration{0, 30 * time.Second}).Draw(t, "grace")
 			p.release(t)

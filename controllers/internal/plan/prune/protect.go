@@ -17,12 +17,14 @@ import (
 )
 
 var (
-	claimKind     = schema.GroupKind{Kind: "PersistentVolumeClaim"}
-	endpointsKind = schema.GroupKind{Kind: "Endpoints"}
-	podKind       = schema.GroupKind{Kind: "Pod"}
-	secretKind    = schema.GroupKind{Kind: "Secret"}
-	serviceKind   = schema.GroupKind{Kind: "Service"}
-	pruneSetKind  = schema.GroupKind{Group: v1alpha1.GroupVersion.Group, Kind: "PruneSet"}
+	claimKind       = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	endpointsKind   = schema.GroupKind{Kind: "Endpoints"}
+	jobKind         = schema.GroupKind{Group: "batch", Kind: "Job"}
+	volumePatchKind = schema.GroupKind{Group: v1alpha1.GroupVersion.Group, Kind: "VolumePatch"}
+	podKind         = schema.GroupKind{Kind: "Pod"}
+	secretKind      = schema.GroupKind{Kind: "Secret"}
+	serviceKind     = schema.GroupKind{Kind: "Service"}
+	pruneSetKind    = schema.GroupKind{Group: v1alpha1.GroupVersion.Group, Kind: "PruneSet"}
 )
 
 // keepMarker is a label or annotation by which some tool is told to leave an object alone.
@@ -36,6 +38,8 @@ var keepMarkers = []keepMarker{
 	{"argocd.argoproj.io/sync-options", []string{"prune=false", "delete=false", "prune=confirm", "delete=confirm"}},
 	{"kustomize.toolkit.fluxcd.io/prune", []string{"disabled"}},
 	{"kustomize.toolkit.fluxcd.io/reconcile", []string{"disabled"}},
+	{"fluxcd.controlplane.io/prune", []string{"disabled"}},
+	{"fluxcd.controlplane.io/reconcile", []string{"disabled"}},
 	{"action.timoni.sh/prune", []string{"disabled"}},
 	{"helm.sh/resource-policy", []string{"keep"}},
 	{"werf.io/resource-policy", []string{"keep"}},

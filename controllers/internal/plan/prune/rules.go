@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/utils/ptr"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 )
@@ -56,7 +57,13 @@ func NewRules(set *v1alpha1.PruneSet, systemNamespace string) (*Rules, error) {
 // BackupTTL is how long a backup lasts, or zero if none is wanted.
 func (r *Rules) BackupTTL() time.Duration { return r.spec.BackupTTL.Or(defaultBackupTTL) }
 
-func (r *Rules) requireHealthy() bool { return r.spec.RequireHealthy == nil || *r.spec.RequireHealthy }
+// GracePeriod is how long an object has to be planned before it goes.
+func (r *Rules) GracePeriod() time.Duration { return r.spec.GracePeriod.Or(defaultGracePeriod) }
+
+// RequireHealthy reports whether deletions wait for the health of the current version.
+func (r *Rules) RequireHealthy() bool { return ptr.Deref(r.spec.RequireHealthy, true) }
+
+func (r *Rules) requireReplacement() bool { return ptr.Deref(r.spec.RequireReplacement, true) }
 
 // declaredAt is when spec.version got its value.
 func (r *Rules) declaredAt() moment {

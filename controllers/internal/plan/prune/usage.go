@@ -40,24 +40,31 @@ type usage struct {
 }
 
 // spareUsed takes out of the plan whatever something that stays needs.
-func (u *usage) spareUsed(rules *Rules) {
-	u.spareShared(rules)
-	u.spareOwners(rules)
+func (u *usage) spareUsed(h *history) {
+	u.spareShared(h.Rules)
+	u.spareOwners(h.Rules)
 	// What is spared stays, and may in turn need something else.
 	for before := -1; before != len(u.planned); {
 		before = len(u.planned)
 		if u.spareReferred(); before == len(u.planned) {
 			u.spareLastBackends()
+			u.spareCompanions(h)
 		}
 	}
 }
 
-// firstUsers returns a user of each object that has any. Those of a planned object are going too.
+// firstUsers returns a user of each object that has any. Those of a planned object are going too. A running Job counts as
+// using itself and its CronJob.
 func (u *usage) firstUsers() map[types.UID]*User {
 	first := map[types.UID]*User{}
 	for _, user := range slices.Backward(u.world.Users) {
 		for _, o := range u.usedBy(user) {
 			first[o.UID] = user
+		}
+		if user.running {
+			for _, uid := range append(u.ancestors(user.Node), user.UID) {
+				first[uid] = user
+			}
 		}
 	}
 	return first
@@ -174,6 +181,36 @@ func (u *usage) spareLastBackends() {
 	}
 }
 
+// spareCompanions keeps, for each old workload that stays, what it had to run with: the RoleBindings of its ServiceAccount, the
+// NetworkPolicies and disruption budgets of its pods, and its autoscaler. A current workload has what its release says.
+func (u *usage) spareCompanions(h *history) {
+	place := func(o *Member) int {
+		return slices.IndexFunc(h.ledger.Releases, func(r *release) bool { return r.Version == o.Version })
+	}
+	bound := map[types.UID][]outcome.Ref{}
+	for _, user := range u.world.Users {
+		if user.Ref.Kind == "RoleBinding" && u.planned[user.UID] != nil {
+			bound[user.UID] = user.Uses()
+		}
+	}
+	for _, kept := range u.world.Objects {
+		work := kept.work()
+		ended := work.idle && (kept.Kind() == jobKind || kept.Kind() == podKind)
+		if work.role != runsImages || ended || !h.released(kept) || kept.Version == h.Version || u.planned[kept.UID] != nil {
+			continue
+		}
+		for uid, v := range u.planned {
+			its := v.work()
+			serves := its.selector != nil && v.Kind() != serviceKind && its.selector.Matches(work.podLabels) ||
+				its.scales == outcome.Ref{Kind: kept.Ref.Kind, Name: kept.Ref.Name} ||
+				slices.Contains(bound[uid], outcome.Ref{Kind: "ServiceAccount", Name: work.account})
+			if serves && place(v.Member) >= place(kept) { // One that left the manifests earlier was not meant for it.
+				u.spare(uid, v1alpha1.ReasonInUse, "serves "+kept.Ref.String()+", which stays")
+			}
+		}
+	}
+}
+
 // backends returns the ready pods that a Service selects, or else the unready ones.
 func (u *usage) backends(service *User, ready bool) (pods []*Node) {
 	for _, pod := range u.world.Users {
@@ -208,27 +245,62 @@ func (u *usage) usedBy(user *User) (used []*Member) {
 
 // leaves reports whether an object will be gone once the plan is carried out.
 // An owner of which nothing is known stays, and so does a circle of owners.
-func (u *usage) leaves(node *Node, path ...types.UID) bool {
-	if u.planned[node.UID] != nil || node.terminating() {
-		return true
-	}
-	if len(node.Owners) == 0 || slices.Contains(path, node.UID) {
-		return false
-	}
-	return !slices.ContainsFunc(node.Owners, func(owner Owner) bool {
-		if known := u.nodes[owner.UID]; known != nil {
-			return !u.leaves(known, append(path, node.UID)...)
+func (u *usage) leaves(node *Node) bool {
+	visited := map[types.UID]bool{}
+	var leaves func(*Node) bool
+	leaves = func(node *Node) bool {
+		if u.planned[node.UID] != nil || node.terminating() {
+			return true
 		}
-		return !slices.Contains(listedInFull, kindOf(owner.Ref))
-	})
+		if answer, again := visited[node.UID]; again || len(node.Owners) == 0 {
+			return answer
+		}
+		visited[node.UID] = false
+		visited[node.UID] = !slices.ContainsFunc(node.Owners, func(owner Owner) bool {
+			if known := u.nodes[owner.UID]; known != nil {
+				return !leaves(known)
+			}
+			return !slices.Contains(listedInFull, kindOf(owner.Ref))
+		})
+		return visited[node.UID]
+	}
+	return leaves(node)
 }
 
+// maxAncestors bounds each walk up the graph of owners.
+const maxAncestors = 500
+
+// ancestors returns an object's owners and theirs, nearest first. It stops at one more than maxAncestors.
 func (u *usage) ancestors(node *Node) (found []types.UID) {
-	for queue := slices.Clone(node.Owners); len(queue) > 0; queue = queue[1:] {
+	seen := map[types.UID]bool{}
+	for queue := slices.Clone(node.Owners); len(queue) > 0 && len(found) <= maxAncestors; queue = queue[1:] {
 		uid := queue[0].UID
-		if known := u.nodes[uid]; known != nil && !slices.Contains(found, uid) {
-			found, queue = append(found, uid), append(queue, known.Owners...)
+		if known := u.nodes[uid]; known != nil && !seen[uid] {
+			found, queue, seen[uid] = append(found, uid), append(queue, known.Owners...), true
 		}
 	}
 	return found
+}
+
+// tangled returns an object that has more ancestors than can be followed, or nil.
+func (u *usage) tangled() *Node {
+	var nodes []*Node
+	for _, o := range u.world.Objects {
+		nodes = append(nodes, &o.Node)
+	}
+	for _, user := range u.world.Users {
+		nodes = append(nodes, user.Node)
+	}
+	if at := slices.IndexFunc(nodes, func(node *Node) bool { return len(u.ancestors(node)) > maxAncestors }); at >= 0 {
+		return nodes[at]
+	}
+	return nil
+}
+
+// topOwner names the workload above a pod, or the pod itself.
+func (u *usage) topOwner(pod *Node) outcome.Ref {
+	if all := u.ancestors(pod); len(all) > 0 {
+		return u.nodes[all[len(all)-1]].Ref
+	}
+	return pod.Ref
 }

@@ -38,7 +38,7 @@ type User struct {
 	isCurrent  func(*Member) bool           // of a PruneSet
 	namespaces labels.Selector              // of a cluster policy
 	history    bool                         // it only serves a rollback
-	external   bool                         // of a Service whose endpoints someone else keeps
+	running    bool                         // of a Job that deleting would cut short
 	ready      bool                         // of a pod that has podLabels
 }
 
@@ -99,6 +99,8 @@ func newUser(metadata *Object, object metav1.Object) *User {
 	case *batchv1.Job:
 		if !workload.JobFinished(o) {
 			u.podSpec(&o.Spec.Template.Spec)
+			// A Job of the release itself that has no pod at work may never get one.
+			u.running = ptr.Deref(o.Status.Ready, 0) > 0 || len(o.OwnerReferences) > 0 && !ptr.Deref(o.Spec.Suspend, false)
 		}
 	case *corev1.ServiceAccount:
 		u.serviceAccount(o)
@@ -165,11 +167,7 @@ func (u *User) pod(pod *corev1.Pod, podLabels Labels) {
 }
 
 func (u *User) service(spec *corev1.ServiceSpec) {
-	switch {
-	case spec.Type == corev1.ServiceTypeExternalName:
-	case len(spec.Selector) == 0:
-		u.external = true
-	default:
+	if spec.Type != corev1.ServiceTypeExternalName && len(spec.Selector) > 0 {
 		u.backends = labels.SelectorFromSet(spec.Selector)
 	}
 }

@@ -150,20 +150,13 @@ func ValueIn(log history.Log, src *config.Source, key drift.DigestKey) *history.
 	}}
 }
 
-// editsOf is drift.Subject.Edits. managedFields have each writer's last edit, and a history has all that a manager has seen.
+// editsOf is drift.Subject.Edits.
 func (e *evaluation) editsOf(in drift.Input) (times []time.Time) {
-	given := max(e.Since.Unix(), e.Workload.Created.Unix(), cmp.Or(e.record.Rollout, &Rollout{}).Started)
-	note := func(at time.Time, keys ...string) {
-		if at.Unix() > given && (in.Whole() || slices.Contains(keys, in.Key())) {
-			times = append(times, at)
-		}
-	}
-	for _, write := range in.Source.Writes {
-		note(write.At, write.Key)
-	}
 	if value, _ := e.valueOf(in); value != nil {
 		for _, entry := range value.Log {
-			note(entry.Written, entry.Keys...)
+			if in.Whole() || slices.Contains(entry.Keys, in.Key()) {
+				times = append(times, entry.Written)
+			}
 		}
 	}
 	return times
@@ -183,12 +176,10 @@ func (e *evaluation) isRollback(c drift.Change) bool {
 		return false
 	}
 	revision, rollback := value.Undone()
-	if revision == 0 || e.Key.Changed(c) != nil {
-		return revision != 0 && e.touches(c, rollback.Keys)
-	}
-	// It is not known which keys have changed, so it goes by whether the pods can have got the failed value.
+	// To pods that never got the edit, what it had replaced may be as new as any other value.
 	r := e.record.Rollout
-	return c.InPods != c.Before() || r != nil && r.Started >= rollback.Since && slices.Contains(r.inputs(), c.ID())
+	gotIt := c.InPods != c.Before() || r != nil && r.Started >= rollback.Since && slices.Contains(r.inputs(), c.ID())
+	return revision != 0 && gotIt && e.touches(c, rollback.Keys)
 }
 
 // isMoreThanRollback reports whether a change is known to bring a value that no rollback has written.

@@ -77,7 +77,7 @@ func (p *Planner) Plan(view rollout.View, memo *Memo) rollout.Step {
 	}
 	found := p.detector().Compare(drift.Subject{
 		Workload: w, Now: view.Now, Pods: view.Pods, WatchedPods: view.WatchedPods, Base: &base.Baseline, Assumption: assumption,
-		ReadsPods: p.Limits.Method.For(w, p.Limits).ByPod() && !p.Trigger, Inputs: e.inputs, Edits: e.editsOf,
+		ReadsPods: p.Limits.Method.For(w, p.Limits).ByPod() && !p.Trigger, Inputs: e.inputs, Edits: e.editsOf, Settled: base.settledAt(),
 	}, &memo.drift)
 	e.due = found.Due
 	e.record.Version, e.record.Key, e.record.Policy, e.record.Baseline = recordVersion, p.Key.ID(), p.Policy, found.Baseline

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/bounded"
@@ -94,6 +95,11 @@ func (r *Rollout) inputs() (ids []string) {
 		ids = append(ids, c.Input)
 	}
 	return ids
+}
+
+// settledAt is when the pods were last given their config, or excused from it, as far as the record says.
+func (r *Record) settledAt() time.Time {
+	return time.Unix(max(cmp.Or(r.Rollout, &Rollout{}).Started, cmp.Or(r.PossiblyStale, &PossiblyStale{}).Written), 0)
 }
 
 // decodeRecord is the one place where a stored record becomes a Record. On an error, it has what did decode.

@@ -14,12 +14,15 @@ import (
 // This file is upkeep.dev/now and upkeep.dev/skip. Each names a time, and is about the changes that had been made by then.
 // So an annotation that is left in place, or is in a manifest, does nothing to later ones.
 
-// forced returns upkeep.dev/now if it covers all that is due, and has not been used on this workload yet. Otherwise it is zero.
+// forced returns upkeep.dev/now if it covers all that a restart would deliver, and has not been used on this workload yet. Otherwise it is zero.
 func (e *evaluation) forced() gate.Instant {
 	// The last rollout delivered all that was due before it began.
 	outdone := e.record.Rollout != nil && e.Forced.Unix() < e.record.Rollout.Started
 	later := func(c drift.Change) bool { return !e.Forced.Covers(c.WrittenAt()) }
-	if outdone || e.Forced.UnixMilli() <= e.record.Forced || slices.ContainsFunc(e.due, later) {
+	// An edit back to a value that was skipped is not due, but a restart would deliver it.
+	laterStale := func(id string) bool { in := e.input(id); return in.Source != nil && later(drift.Change{Input: in}) }
+	used := outdone || e.Forced.UnixMilli() <= e.record.Forced
+	if used || slices.ContainsFunc(e.due, later) || slices.ContainsFunc(e.staleInputs(), laterStale) {
 		return gate.Instant{}
 	}
 	return e.Forced
@@ -43,8 +46,11 @@ func (e *evaluation) skipped(method rollout.Method) []string {
 }
 
 func (e *evaluation) staleInputs() (ids []string) {
+	if !e.mayBeStale() {
+		return nil
+	}
 	for _, in := range e.inputs {
-		if slices.Contains(e.record.PossiblyStale.Sources, in.String()) && e.mayBeStale() {
+		if slices.Contains(e.record.PossiblyStale.Sources, in.String()) {
 			ids = append(ids, in.ID())
 		}
 	}

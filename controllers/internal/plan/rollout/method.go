@@ -114,7 +114,7 @@ func (d *Delivery) Begin(method Method, availableBefore int32) *Rollout {
 	if w.Idle() {
 		return nil
 	}
-	r := &Rollout{Phase: Delivering, Method: method, Started: d.Now.Unix(), TemplateHash: d.TemplateHash}
+	r := &Rollout{Phase: Delivering, Method: method, Started: d.Now.Unix(), TemplateHash: d.TemplateHash, Awaited: d.Awaited}
 	r.Available = cmp.Or(w.Serving(d.WatchedPods().Items, 0, d.Now).Count, availableBefore)
 	if previous.Unfinished() {
 		r.Since = cmp.Or(previous.Since, previous.Started)

@@ -30,8 +30,11 @@ func (d *Delivery) Follow(timer *Timer) Result {
 		return Result{}
 	}
 	o := &observer{Delivery: d, r: new(*d.Rollout), timer: timer}
+	o.r.Awaited = o.r.Awaited || d.Awaited && o.r.Unfinished()
 	f := o.observe()
 	result := describe(next(*o.r, &f), &f, d.What)
+	// One that nobody waited for has not baked, so those that come to want its values later need a canary of their own.
+	result.PassedCanary = result.PassedCanary && o.r.bake(d.Limits) >= d.Limits.CanaryBake
 	result.Recheck(o.RecheckAt)
 	return result
 }
@@ -131,7 +134,7 @@ func (o *observer) notePods(f *facts) {
 		}
 	}
 	if o.r.CanFail() {
-		f.bakeEnds = f.bakeEnds.Add(o.Limits.Bake)
+		f.bakeEnds = f.bakeEnds.Add(o.r.bake(o.Limits))
 	}
 }
 
@@ -143,7 +146,7 @@ func (o *observer) knowsPods() bool { return o.Workload.Observed || o.r.Method.B
 func (o *observer) bakeFailure(f *facts) Failure {
 	r, since := o.r, time.UnixMilli(o.r.BakingSince)
 	switch {
-	case r.Phase == Failed && f.delivered && o.Limits.Bake > 0:
+	case r.Phase == Failed && f.delivered && r.bake(o.Limits) > 0:
 		since = o.Now // A bake that would fail at once does not begin.
 	case !r.baking():
 		return Failure{}

@@ -17,8 +17,11 @@ type Candidate struct {
 	// Rank is the place of its target in the policy.
 	Rank int
 	Standing
-	// Wait is set by Pace if its change may not start yet.
-	Wait *outcome.Outcome
+	// Due is its change even if one of its own gates holds that, or nil.
+	Due *Demand
+	// Wait is set by Pace if its change may not start yet, and Awaited is as in View.
+	Wait    *outcome.Outcome
+	Awaited bool
 
 	// yields means that it has had a turn since another group began to wait.
 	yields bool
@@ -99,13 +102,15 @@ func Pace(candidates []*Candidate, halts Halts, passed map[string]int, limits Li
 		}
 	}
 	sortByTurn(line, inFlight)
-	return q.through(Slot, line, func(c *Candidate) {
+	line = q.through(Slot, line, func(c *Candidate) {
 		if c.HoldsSlot {
 			q.reusable--
 		} else if c.Demand.NeedsSlot {
 			q.slots++
 		}
 	})
+	q.noteAwaited(candidates)
+	return line
 }
 
 // AllotClaims gives each ReadWriteOncePod claim to the first of the candidates that demand it, and the others a Wait. It
@@ -187,6 +192,26 @@ func (q *queue) try(c *Candidate, values []string) {
 		if wanted && !slices.Contains(q.canaries[value], c.Ref) {
 			q.canaries[value] = append(q.canaries[value], c.Ref)
 		}
+	}
+}
+
+// noteAwaited marks the canaries of each value that some other workload is yet to get.
+func (q *queue) noteAwaited(candidates []*Candidate) {
+	awaited := map[outcome.Ref]bool{}
+	for _, c := range candidates {
+		if c.Due == nil || c.Due.Passes(Canary) || q.limits.CanaryBake == 0 {
+			continue
+		}
+		for _, value := range c.Due.Values {
+			// One canary waits for another only if it is refused a slot.
+			waits := !c.Due.carries(value) && (c.Wait != nil || !slices.Contains(q.canaries[value], c.Ref))
+			for _, canary := range q.canaries[value] {
+				awaited[canary] = awaited[canary] || waits && canary != c.Ref
+			}
+		}
+	}
+	for _, c := range candidates {
+		c.Awaited = awaited[c.Ref]
 	}
 }
 

@@ -75,6 +75,8 @@ type Rollout struct {
 	// Reload is set under the method InPlace.
 	Reload *Reload `json:"reload,omitempty"`
 
+	// Awaited means that it has been a canary that others waited for. So it bakes, even if the policy states no bake.
+	Awaited bool `json:"awaited,omitempty"`
 	// BakingSince is in Unix milliseconds.
 	BakingSince int64 `json:"bakingSince,omitempty"`
 	// Completed outlasts a late failure. CompletedOn is the workload's TemplateID at that time.
@@ -104,6 +106,14 @@ func (r *Rollout) PodsFailed() bool {
 
 // TakesSlot reports whether the rollout counts towards maxConcurrent, unless something holds it.
 func (r *Rollout) TakesSlot() bool { return r.Unfinished() && r.CanFail() && r.Cause == "" }
+
+// bake is how long its pods have to stay well.
+func (r *Rollout) bake(limits Limits) time.Duration {
+	if r.Awaited {
+		return max(limits.Bake, limits.CanaryBake)
+	}
+	return limits.Bake
+}
 
 // baking reports whether the time of a bake is running.
 func (r *Rollout) baking() bool { return r.Phase == Baking || r.Phase == Recovering }

@@ -20,8 +20,10 @@ type Limits struct {
 	// MaxRestarts is zero if restarts never make a rollout fail.
 	MaxRestarts int32
 	// Canary is how many workloads go first, and Bake how long each has to stay well after its rollout.
-	Canary        int
-	Bake          time.Duration
+	Canary int
+	Bake   time.Duration
+	// CanaryBake is for a canary that others wait for, under a policy that states no bake.
+	CanaryBake    time.Duration
 	OnFailure     v1alpha1.FailureAction
 	EvictOnDelete bool
 	// Method is the policy's strategy. Reloading is for InPlace.
@@ -29,21 +31,29 @@ type Limits struct {
 	Reloading Reloading
 }
 
-// DefaultMaxRestarts is that of a policy that states none.
-const DefaultMaxRestarts = 3
+// The defaults of a policy that states none.
+const (
+	DefaultMaxRestarts = 3
+	DefaultCanary      = 1
+	CanaryBake         = 30 * time.Second
+)
 
 // LimitsOf fills in the defaults that the CRDs state.
 func LimitsOf(pacing v1alpha1.Pacing, onFailure v1alpha1.FailureAction) Limits {
-	return Limits{
+	limits := Limits{
 		MaxConcurrent: int(ptr.Deref(pacing.MaxConcurrent, 5)),
 		Timeout:       pacing.Timeout.Or(10 * time.Minute),
 		MaxRestarts:   ptr.Deref(pacing.MaxRestarts, DefaultMaxRestarts),
-		Canary:        int(pacing.Canary),
+		Canary:        int(ptr.Deref(pacing.Canary, DefaultCanary)),
 		Bake:          pacing.Bake.Or(0),
 		OnFailure:     onFailure,
 		Method:        Template,
 		EvictOnDelete: pacing.OnDelete == v1alpha1.OnDeleteEvict,
 	}
+	if pacing.Bake == nil {
+		limits.CanaryBake = CanaryBake
+	}
+	return limits
 }
 
 // View is what a planner is shown of one workload.
@@ -57,6 +67,8 @@ type View struct {
 	Pods func() *workload.Pods
 	// Inherited means that the policy covered the workload before this manager started.
 	Inherited bool
+	// Awaited means that the workload is a canary, or is about to be one, and that others wait for it.
+	Awaited bool
 	// Freeze is the one in force, or nil.
 	Freeze *gate.Freeze
 	// Forced is the later upkeep.dev/now of the policy and the workload, while that lasts. Accepted is the latest upkeep.dev/accept

@@ -33,19 +33,25 @@ func (s Set) uses(storage *workload.Storage) []refs.Use {
 }
 
 func (p *Planner) missingSource(w *workload.Workload, set Set, storage *workload.Storage) *outcome.Outcome {
+	if lack := p.lacking(w, set, storage); lack != "" {
+		return new(outcome.Reconciling.Because(v1alpha1.ReasonSourceMissing, lack+"; the volumes are added once it is there"))
+	}
+	return nil
+}
+
+// lacking says what new pods would need for a set, and is not there, or is empty.
+func (p *Planner) lacking(w *workload.Workload, set Set, storage *workload.Storage) string {
 	if lacking := config.Lacking(p.Catalog, w.Namespace, set.uses(storage)); len(lacking) > 0 {
-		return new(outcome.Reconciling.Becausef(v1alpha1.ReasonSourceMissing,
-			"%s, so new pods could not start; the volumes are added once it is there", outcome.Enumerate(lacking)))
+		return outcome.Enumerate(lacking) + ", so new pods could not start"
 	}
 	exists := func(use refs.Use) bool { return len(p.Catalog.Source(w.Namespace, use.Object).Select(use.Key)) > 0 }
 	for _, mount := range set.Mounts {
 		if keys, known := refs.BehindSubPath(storage.Volume(mount.Name), mount.VolumeMount); known && !slices.ContainsFunc(keys, exists) {
-			return new(outcome.Reconciling.Becausef(v1alpha1.ReasonSourceMissing,
-				"the subPath %q names no key or item of volume %s, so pods would get an empty directory at %s; "+
-					"the volumes are added once it is there", mount.SubPath, mount.Name, mount.MountPath))
+			return fmt.Sprintf("the subPath %q names no key or item of volume %s, so pods would get an empty directory at %s",
+				mount.SubPath, mount.Name, mount.MountPath)
 		}
 	}
-	return nil
+	return ""
 }
 
 // accessModes finds a claim that the workload's pods would wait on for ever.

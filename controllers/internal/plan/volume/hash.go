@@ -54,11 +54,16 @@ func specHash(spec *v1alpha1.VolumePatchSpec, scope policy.Scope) string {
 	if ptr.Equal(pacing.MaxRestarts, new(int32(rollout.DefaultMaxRestarts))) {
 		pacing.MaxRestarts = nil
 	}
+	// Release 0.2.0 stored a bake on every patch. So one that has none was stored before, with no canary, or has today's defaults.
+	canary := ptr.Deref(pacing.Canary, rollout.DefaultCanary)
+	if pacing.Bake == nil && canary == rollout.DefaultCanary {
+		canary = 0
+	}
 	return workload.Hash(specV1{
 		Targets: spec.Targets, Volumes: spec.Volumes, Mounts: spec.Mounts, DeletionPolicy: spec.DeletionPolicy,
 		Env: spec.Env, Namespaces: namespaces,
 		Rollout: rolloutV1{
-			pacing.MaxConcurrent, pacing.Timeout, pacing.OnDelete, pacing.OnFailure, pacing.MaxRestarts, pacing.Canary, pacing.Bake.Or(0),
+			pacing.MaxConcurrent, pacing.Timeout, pacing.OnDelete, pacing.OnFailure, pacing.MaxRestarts, canary, pacing.Bake.Or(0),
 		},
 	})
 }

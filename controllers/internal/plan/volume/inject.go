@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
-	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/target"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
@@ -26,6 +25,9 @@ type Admission struct {
 // merges as Plan does, and leaves the record that Plan would end with. The warnings say what was left out, and why.
 func (a Admission) Inject(planners []*Planner) (edit *workload.Edit, warnings []string) {
 	w, waiting := a.Workload, slices.DeleteFunc(slices.Clone(planners), func(p *Planner) bool { return !p.admits(a) })
+	if edit = a.yield(); edit != nil {
+		w = w.After(edit)
+	}
 	// Oldest first, as they would have reached a workload that had been there all along.
 	slices.SortFunc(waiting, func(p, q *Planner) int {
 		return cmp.Or(p.patch.GetCreationTimestamp().Compare(q.patch.GetCreationTimestamp().Time), cmp.Compare(p.key, q.key))
@@ -66,6 +68,11 @@ func (p *Planner) inject(w *workload.Workload, a Admission) (_ *workload.Edit, o
 	if err != nil {
 		return nil, "its annotation " + v1alpha1.VolumeRecordAnnotation + " cannot be read"
 	}
+	if a.Stored == nil && p.halted() {
+		if p = p.asRunIn(w.Namespace); p == nil {
+			return nil, "it is halted, since a rollout of it has failed, and no workload in this namespace has it"
+		}
+	}
 	var m *merger
 	var problem *outcome.Outcome
 	if a.Stored == nil {
@@ -77,7 +84,7 @@ func (p *Planner) inject(w *workload.Workload, a Admission) (_ *workload.Edit, o
 		return nil, problem.Message
 	}
 	if m.changed {
-		obstacle = cmp.Or(p.heldBack(), p.failedCheck(w, m))
+		obstacle = cmp.Or(p.inactive(), p.failedCheck(w, m))
 		if obstacle == "" && a.Stored == nil {
 			obstacle = p.refusal(w, m, a.Verify)
 		}
@@ -94,6 +101,9 @@ func (p *Planner) inject(w *workload.Workload, a Admission) (_ *workload.Edit, o
 	if !m.changed && edit.Record == w.Annotations[edit.Annotation] {
 		return nil, ""
 	}
+	if !w.After(edit).AnnotationsFit() {
+		return nil, "the workload's annotations leave no room for " + edit.Annotation
+	}
 	return edit, ""
 }
 
@@ -107,7 +117,7 @@ func (p *Planner) mergeAsStored(w, stored *workload.Workload, record Record) (*m
 		return nil, problem
 	}
 	want, live := removal.had, w.Clone()
-	want.Mounts = slices.DeleteFunc(want.Mounts, func(m Mount) bool { return w.Container(m.Container) == nil })
+	want.Mounts = slices.DeleteFunc(want.Mounts, func(m Mount) bool { return w.Container(m.Container) == nil || was.orphans(live, m.Name) })
 	want.Env = slices.DeleteFunc(want.Env, func(v Variable) bool { return w.Container(v.Container) == nil || p.fromEnvFrom(w, v) })
 	for _, mount := range want.Mounts {
 		if left := named(was.Left, mount.Name); left != nil && live.Volume(left.Name) == nil {
@@ -123,10 +133,8 @@ func (p *Planner) mergeAsStored(w, stored *workload.Workload, record Record) (*m
 	return m, problem
 }
 
-// heldBack says why the patch is to reach no more workloads for now, or is empty.
-func (p *Planner) heldBack() string {
-	forced, _ := gate.InstantOf(p.patch.GetAnnotations(), v1alpha1.NowAnnotation)
-	halts := func(f v1alpha1.FailedChange) bool { return p.halts(f) && !forced.Covers(f.Since.Time) }
+// inactive says why the patch is to reach no more workloads for now, or is empty.
+func (p *Planner) inactive() string {
 	switch {
 	case p.patch.Invalid != nil:
 		return "its spec is invalid"
@@ -136,8 +144,6 @@ func (p *Planner) heldBack() string {
 		return "it is a dry run"
 	case !slices.Contains(p.patch.GetFinalizers(), v1alpha1.RevertFinalizer):
 		return "the manager has not taken it up yet"
-	case p.Limits.OnFailure != v1alpha1.FailureContinue && slices.ContainsFunc(p.patch.Status.Failures, halts):
-		return "it is halted, since a rollout of it has failed"
 	}
 	return ""
 }
@@ -146,7 +152,8 @@ func (p *Planner) failedCheck(w *workload.Workload, m *merger) string {
 	if problem := p.missingSource(w, m.want, m.next); problem != nil {
 		return problem.Message
 	}
-	if problem, _ := p.accessModes(w, m.want); problem != nil {
+	conflict, _ := p.accessModes(w, m.want)
+	if problem := cmp.Or(conflict, unmountable(w, m)); problem != nil {
 		return problem.Message
 	}
 	return ""
@@ -208,7 +215,10 @@ func (p *Planner) explainAtCreation() {
 	for i, item := range p.Targets.Problems {
 		switch {
 		case item.Reason != v1alpha1.ReasonImmutable:
-		case p.injection:
+		case p.setting.Injection && p.halted():
+			p.Targets.Problems[i].Outcome = outcome.Noted.Because(v1alpha1.ReasonInjecting,
+				"while the patch is halted, new ones get only what a workload in their namespace has of it")
+		case p.setting.Injection:
 			p.Targets.Problems[i].Outcome = outcome.Done.Because(v1alpha1.ReasonInjecting,
 				"new ones get the volumes as they are created; those that exist cannot be changed")
 		default:

@@ -4,6 +4,7 @@ package volume
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -28,11 +29,12 @@ var Kinds = []schema.GroupResource{
 // what names a patch's change in messages.
 const what = "the change of volumes"
 
-// Catalog finds sources, workloads and the labels of namespaces.
+// Catalog finds sources, workloads, other patches and the labels of namespaces.
 type Catalog interface {
 	config.Catalog
 	Workloads(namespace string) []*workload.Workload
 	NamespaceLabels(namespace string) (labels.Set, bool)
+	Policies(resources []schema.GroupResource, namespace string) []*policy.Policy
 }
 
 // Setting is what a planner needs to know of the manager.
@@ -51,10 +53,11 @@ type Planner struct {
 
 	patch *policy.Policy
 	// key is the patch's in a record, and spec has its defaults.
-	key                 string
-	spec                *v1alpha1.VolumePatchSpec
-	deleting, injection bool
-	uses                []refs.Use
+	key      string
+	spec     *v1alpha1.VolumePatchSpec
+	deleting bool
+	setting  Setting
+	uses     []refs.Use
 	// change identifies the volumes, mounts and variables, and revision the whole spec.
 	change, revision string
 }
@@ -73,11 +76,16 @@ func NewPlanner(patch *policy.Policy, setting Setting, catalog Catalog) *Planner
 		Targets: target.Compile(spec.Targets, Kinds, setting.Known),
 		Limits:  rollout.LimitsOf(spec.Rollout.Pacing, spec.Rollout.OnFailure),
 		Catalog: catalog,
-		patch:   patch, key: keyOf(patch), spec: &spec, deleting: patch.GetDeletionTimestamp() != nil, injection: setting.Injection,
+		patch:   patch, key: keyOf(patch), spec: &spec, deleting: patch.GetDeletionTimestamp() != nil, setting: setting,
 		uses: uses, change: changeHash(&spec), revision: specHash(&spec, patch.Scope),
 	}
 	p.explainAtCreation()
 	return p
+}
+
+// ID identifies the patch and what it adds.
+func (p *Planner) ID() string {
+	return fmt.Sprint(p.patch.GetUID(), "/", p.patch.GetGeneration(), "/", p.change)
 }
 
 // Covers reports whether the patch has anything to do with a workload, and its place in the order.
@@ -165,6 +173,7 @@ func (p *Planner) Plan(view rollout.View, memo *Memo) rollout.Step {
 		e.step.Outcome = outcome.Held.Because(v1alpha1.ReasonHalted, "it keeps the volumes until every target is understood")
 	case !scopeKnown && !p.deleting:
 		e.step.Outcome = outcome.Reconciling.Because(v1alpha1.ReasonRetrying, "it keeps the volumes until its namespace has been read")
+	case e.handOver():
 	default:
 		e.follow()
 		e.decide()
@@ -268,8 +277,11 @@ func (e *evaluation) settle(m *merger) {
 		_, crowded := e.accessModes(e.Workload, m.want)
 		remarks := e.remarks(m, crowded)
 		e.step.Message += remarks
-		if len(m.yielded) > 0 || e.losesToApply() {
+		if len(m.yielded) > 0 || e.blocksOwner(m) != "" {
 			e.step.State = outcome.Noted
+		}
+		if lack := e.lacking(e.Workload, m.want, m.next); lack != "" {
+			e.step.Outcome = outcome.Reconciling.Because(v1alpha1.ReasonSourceMissing, lack+"; create it again, or delete the patch")
 		}
 	}
 	e.keep(&entry)
@@ -283,14 +295,11 @@ func (e *evaluation) remarks(m *merger, crowded string) (text string) {
 	if kept := m.keptByOwner(); kept != "" {
 		text += "; " + kept
 	}
-	if e.losesToApply() {
-		text += "; a " + e.Workload.Kind + "'s volumes or containers are one value, so the patch owns the whole list, " +
-			"and a server-side apply conflicts with it or takes it off; turn on injection"
+	if blocks := e.blocksOwner(m); blocks != "" {
+		text += "; " + blocks
 	}
 	return text
 }
-
-func (e *evaluation) losesToApply() bool { return e.Workload.AtomicLists && !e.injection }
 
 // worthFollowing reports whether the rollout of a removal takes a slot or may need our help.
 func worthFollowing(w *workload.Workload, r *Rollout) bool {

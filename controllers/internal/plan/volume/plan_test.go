@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
@@ -46,6 +47,8 @@ type cluster struct {
 func (*cluster) Source(string, refs.Object) *config.Source  { return &config.Source{} }
 func (*cluster) Sources(string, refs.Kind) []*config.Source { return nil }
 func (*cluster) Workloads(string) []*workload.Workload      { return nil }
+
+func (*cluster) Policies([]schema.GroupResource, string) []*policy.Policy { return nil }
 
 func (*cluster) NamespaceLabels(string) (labels.Set, bool) { return labels.Set{}, true }
 

@@ -75,7 +75,8 @@ func TestAChangeOfVariablesIsRecordedAndRolledBack(t *testing.T) {
 	patch := &v1alpha1.VolumePatch{ObjectMeta: metav1.ObjectMeta{Name: "ca!"}}
 	patch.Spec.Env = []v1alpha1.EnvVar{{Name: "OWN", Value: "y"}, {Name: "SSL_CERT_FILE", Value: "/ca"}}
 	step, _ := c.step(patch)
-	c.Expect(step.Start.Event.Note).To(Equal("added variable SSL_CERT_FILE; it keeps its own OWN in container main"))
+	c.Expect(step.Start.Event.Note).To(Equal("added variable SSL_CERT_FILE; it keeps its own OWN in container main; " +
+		"the owner's apply is refused if it gives SSL_CERT_FILE a valueFrom; turn on injection"))
 	c.Expect(c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation]).To(Equal(phasedEnv))
 	c.deployment.Annotations[v1alpha1.VolumeRecordAnnotation] = goldenEnv
 
@@ -105,6 +106,46 @@ func TestTheDefaultOfMaxRestartsIsNoEditOfTheSpec(t *testing.T) {
 		step, _ := c.step(patch)
 		c.Expect(step.Reason).To(Equal(want))
 	}
+}
+
+func TestTheDefaultCanaryIsNoEditOfTheSpec(t *testing.T) {
+	for pacing, want := range map[v1alpha1.Pacing]string{
+		{Canary: new(int32(1))}:                             v1alpha1.ReasonRolledBack, // As a patch of 0.1.0 is read today.
+		{Canary: new(int32(0)), Bake: &v1alpha1.Duration{}}: v1alpha1.ReasonRolledBack, // As 0.2.0 stored it.
+		{Canary: new(int32(1)), Bake: &v1alpha1.Duration{}}: v1alpha1.ReasonRolling,
+		{Canary: new(int32(2))}:                             v1alpha1.ReasonRolling,
+	} {
+		c := newCluster(NewWithT(t), corev1.PodSpec{Containers: []corev1.Container{{Name: "main"}}}, 0)
+		c.deployment.Annotations = map[string]string{v1alpha1.VolumeRecordAnnotation: goldenRolledBack}
+		patch := caPatch(c)
+		patch.Spec.Rollout.Canary, patch.Spec.Rollout.Bake = pacing.Canary, pacing.Bake
+		step, _ := c.step(patch)
+		c.Expect(step.Reason).To(Equal(want))
+	}
+}
+
+// FuzzRecord checks that whatever a workload's record says, the owner's own volume and variable stay.
+func FuzzRecord(f *testing.F) {
+	for _, record := range []string{
+		goldenAbridged, phasedAbridged, goldenEnv, phasedEnv, goldenRolledBack,
+		`{"v":1,"patches":{"big":{"volumes":[{"name":"big","emptyDir":{"sizeLimit":"1e-999999999"}}]}}}`,
+		`{"v":1,"patches":{"big":{"rollout":{"phase":"Baking","method":"InPlace","available":1}}}}`,
+		`{"v":1,"patches":{"big":{"rollout":{"phase":"Failed","method":"Evict","available":1,"cause":"Crashed","previous":{}}}}}`,
+	} {
+		f.Add(record)
+	}
+	f.Fuzz(func(t *testing.T, record string) {
+		own := corev1.Container{Name: "main", Env: []corev1.EnvVar{{Name: "OWN", ValueFrom: &corev1.EnvVarSource{}}}}
+		c := newCluster(NewWithT(t), corev1.PodSpec{Containers: []corev1.Container{own}}, 1)
+		c.deployment.Annotations = map[string]string{v1alpha1.VolumeRecordAnnotation: record}
+		patch := withItems(1, "/big")
+		c.admit(c.workload(), nil, patch)
+		for _, deleted := range []*metav1.Time{nil, nil, {}} {
+			patch.DeletionTimestamp = deleted
+			c.step(patch)
+		}
+		c.Expect(c.deployment.Spec.Template.Spec.Containers[0].Env).To(ContainElement(own.Env[0]))
+	})
 }
 
 // A field that this test does not know would silently be left out of the stored hashes or, in a Target or a Mount,

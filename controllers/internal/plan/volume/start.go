@@ -102,6 +102,8 @@ func (e *evaluation) conditions(m *merger) (c rollout.Conditions, warning string
 	conflict, warning := e.accessModes(w, m.want)
 	if conflict != nil {
 		c.Obstacle = rollout.Hold{Outcome: *conflict, Until: e.Now.Add(recheckClaim)}
+	} else if refusal := unmountable(w, m); refusal != nil {
+		c.Obstacle = rollout.Hold{Outcome: *refusal}
 	} else {
 		c.Obstacle = e.turn()
 	}
