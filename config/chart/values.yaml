@@ -21,6 +21,8 @@ reloaderCompat: false
 # A mutating webhook, so that new workloads, Jobs and Pods get the volumes of VolumePatches as they are created.
 injection:
   enabled: false
+  # A ConfigMap with a ca.crt. The webhook then answers only callers whose certificate that CA has signed.
+  clientCAConfigMap: ""
 
 # Other kinds with a pod template, as plural.group: path.to.template. Each gets its flag and its rights.
 #   clonesets.apps.kruise.io: spec.template

@@ -8,4 +8,3 @@ spec:
     matchLabels: {app: web}
   kinds: [Deployment, Service, ConfigMap]
   version: "2"
-  requireReplacement: true

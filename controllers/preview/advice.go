@@ -43,6 +43,10 @@ func (c *Cluster) Advice(ctx context.Context) ([]v1alpha1.ObjectStatus, error) {
 
 func (e *examination) governed(ctx context.Context) error {
 	consumers, err := e.workloadConsumers(ctx)
+	governs := map[outcome.Ref]int{}
+	for _, u := range consumers {
+		governs[u.policy]++
+	}
 	for _, u := range consumers {
 		w := u.workload
 		if u.rules == nil || w.Mode == workload.NextRun {
@@ -51,7 +55,9 @@ func (e *examination) governed(ctx context.Context) error {
 		if u.stale != nil {
 			e.findf(u.ref, v1alpha1.ReasonPossiblyStale, "%s", u.stale.Outcome().Message)
 		}
-		if w.ProbeLag == 0 && w.MinReady == 0 && u.rules.Limits.Bake == 0 && (u.rules.Limits.Canary == 0 || u.rules.Limits.CanaryBake == 0) {
+		limits := u.rules.Limits
+		bakes := limits.Bake > 0 || limits.CanaryBake > 0 && limits.Canary > 0 && governs[u.policy] > int(limits.Canary)
+		if w.ProbeLag == 0 && w.MinReady == 0 && !bakes {
 			e.findf(u.ref, ReasonNoReadinessProbe, "%s restarts it, and its pods count as available as soon as they start, "+
 				"so a bad config passes unseen; give it a readiness probe or minReadySeconds, or set rollout.bake", u.policy)
 		}

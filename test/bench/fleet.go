@@ -123,6 +123,7 @@ func (f *fleet) loadPolicies(ctx context.Context, i int) error {
 	}
 	reload := &v1alpha1.ReloadPolicy{ObjectMeta: at}
 	reload.Spec.Targets, reload.Spec.Debounce = []v1alpha1.Target{{Selector: &metav1.LabelSelector{MatchLabels: mine}}}, &v1alpha1.Duration{}
+	reload.Spec.Rollout.Canary = new(int32(0))
 	patch := scratchPatch(at.Namespace)
 	patch.Name, patch.Spec.Targets[0].Selector.MatchLabels = at.Name, labels.Merge(mine, labels.Set{"patched": "true"})
 	// Every other PruneSet has a pending plan.

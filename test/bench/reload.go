@@ -25,10 +25,15 @@ const (
 	cpuRow, memoryRow      = "CPU per change, ms", "Peak memory, MiB"
 )
 
+// unpaced starts every rollout at once, as Reloader does.
+func unpaced() v1alpha1.Pacing {
+	return v1alpha1.Pacing{MaxConcurrent: new(int32(0)), Canary: new(int32(0))}
+}
+
 func reloadPolicy() *v1alpha1.ClusterReloadPolicy {
 	policy := &v1alpha1.ClusterReloadPolicy{ObjectMeta: metav1.ObjectMeta{Name: "all"}}
 	policy.Spec.Targets = []v1alpha1.Target{{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{optInLabel: "true"}}}}
-	policy.Spec.Debounce, policy.Spec.Rollout.MaxConcurrent = &v1alpha1.Duration{}, new(int32(0))
+	policy.Spec.Debounce, policy.Spec.Rollout.Pacing = &v1alpha1.Duration{}, unpaced()
 	return policy
 }
 

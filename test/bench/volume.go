@@ -82,6 +82,6 @@ func scratchPatch(namespace string) *v1alpha1.VolumePatch {
 		Targets: []v1alpha1.Target{{Selector: &metav1.LabelSelector{}}},
 		Volumes: []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
 		Mounts:  []v1alpha1.Mount{{Name: "scratch", MountPath: "/scratch"}},
-		Rollout: v1alpha1.VolumeRollout{Pacing: v1alpha1.Pacing{MaxConcurrent: new(int32(0))}},
+		Rollout: v1alpha1.VolumeRollout{Pacing: unpaced()},
 	}}
 }

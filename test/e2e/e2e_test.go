@@ -72,7 +72,7 @@ func specs(installer installer) {
 	switch installer.name {
 	case "kustomize":
 		It("stalls on crashes, takes bad configs back, reloads in place, and tells when a password is delivered", func(ctx context.Context) {
-			// The first three have limits on their time, so the rest leave the node to them until the crashes have been seen.
+			// The first four have limits on their time, so the rest leave the node to them until the crashes have been seen.
 			crashed := make(chan struct{})
 			later := func(part func(context.Context, string)) func(context.Context, string) {
 				return func(ctx context.Context, namespace string) {
@@ -85,7 +85,7 @@ func specs(installer installer) {
 					defer close(crashed)
 					stallOnCrashes(ctx, namespace)
 				},
-				"rollback": rollBackALateCrash, "in-place": reloadInPlace,
+				"rollback": rollBackALateCrash, "canary": stopALateCrashByDefault, "in-place": reloadInPlace,
 				"drain": later(waitForADrain), "immutable": later(recreateImmutable), "immutable-governed": later(recreateGovernedImmutable),
 				"quota": later(rotateUnderAFullQuota), "unready": later(rollBackUnreadyPods),
 			})
@@ -167,7 +167,7 @@ const pacedPolicy = `
 apiVersion: upkeep.dev/v1alpha1
 kind: ReloadPolicy
 metadata: {name: paced}
-spec: {targets: [{selector: {}}], debounce: 0s, rollout: {maxConcurrent: 1}}
+spec: {targets: [{selector: {}}], debounce: 0s, rollout: {maxConcurrent: 1, canary: 0}}
 `
 
 const scratchPatch = `
@@ -180,7 +180,7 @@ spec: {targets: [{name: b}], volumes: [{name: scratch, emptyDir: {}}], mounts: [
 func killLeaderMidRollout(namespace string) {
 	in := "--namespace=" + namespace
 	revisions := func() string {
-		return kubectl("get", "deployments", in, `-o=jsonpath={.items[*].metadata.annotations.deployment\.kubernetes\.io/revision}`)
+		return kubectl("get", "deployments", in, "-o=jsonpath={"+revisionsPath+"}")
 	}
 	leader := func() string {
 		pod, _, _ := strings.Cut(kubectl("get", "lease/upkeep", "--namespace", system, "-o=jsonpath={.spec.holderIdentity}"), "_")

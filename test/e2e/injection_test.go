@@ -21,6 +21,7 @@ spec:
   volumes: [{name: ca, configMap: {name: ca-bundle}}]
   mounts: [{name: ca, mountPath: /etc/ssl/company, containers: ["*"]}]
   env: [{name: SSL_CERT_FILE, value: /etc/ssl/company/ca.crt, containers: ["*"]}]
+  rollout: {bake: 1s}
 `
 
 // The init container logs the bundle that it sees, if any.

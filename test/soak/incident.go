@@ -50,7 +50,7 @@ func untidyApp(i int) *appsv1.Deployment {
 }
 
 func untidyPolicies(volume string) (*v1alpha1.ReloadPolicy, *v1alpha1.VolumePatch) {
-	targets, pacing := []v1alpha1.Target{{Selector: &metav1.LabelSelector{}}}, v1alpha1.Pacing{MaxConcurrent: new(int32(untidySlots))}
+	targets, pacing := []v1alpha1.Target{{Selector: &metav1.LabelSelector{}}}, sideBySide(untidySlots)
 	reload, patch := &v1alpha1.ReloadPolicy{ObjectMeta: untidyName(untidyPolicy)}, &v1alpha1.VolumePatch{ObjectMeta: untidyName(untidyPolicy)}
 	reload.Spec.Targets, reload.Spec.Rollout.Pacing = targets, pacing
 	patch.Spec.Targets, patch.Spec.Rollout.Pacing = targets, pacing

@@ -55,7 +55,8 @@ func servedApp(app int) *appsv1.Deployment {
 func servedPolicy() *v1alpha1.ReloadPolicy {
 	return &v1alpha1.ReloadPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: served, Name: "all"}, Spec: v1alpha1.ReloadPolicySpec{
 		Targets: []v1alpha1.Target{{Selector: &metav1.LabelSelector{}}}, Debounce: duration(0), Strategy: v1alpha1.StrategyInPlace,
-		Reload: &v1alpha1.Reload{HTTP: &v1alpha1.HTTPHook{Port: intstr.FromInt32(9090), Path: "/reload"}, Delay: duration(time.Second)},
+		Reload:  &v1alpha1.Reload{HTTP: &v1alpha1.HTTPHook{Port: intstr.FromInt32(9090), Path: "/reload"}, Delay: duration(time.Second)},
+		Rollout: v1alpha1.ReloadRollout{Pacing: sideBySide(5)},
 	}}
 }
 

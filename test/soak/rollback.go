@@ -38,7 +38,7 @@ func guardedConfig(mode, mark string) *corev1.ConfigMap {
 func guardedPolicy() *v1alpha1.ReloadPolicy {
 	policy := &v1alpha1.ReloadPolicy{ObjectMeta: guardedName("all")}
 	policy.Spec.Targets = []v1alpha1.Target{{Selector: &metav1.LabelSelector{}}}
-	policy.Spec.Rollout.Canary, policy.Spec.Rollout.MaxRestarts, policy.Spec.Rollout.OnFailure = new(int32(1)), new(int32(1)), v1alpha1.FailureRollback
+	policy.Spec.Rollout.MaxRestarts, policy.Spec.Rollout.OnFailure = new(int32(1)), v1alpha1.FailureRollback
 	policy.Spec.Rollout.Bake = duration(time.Second)
 	return policy
 }

@@ -66,7 +66,7 @@ type volumePatch struct {
 func (p *volumePatch) spec() v1alpha1.VolumePatchSpec {
 	spec := p.layout.spec(p.name)
 	spec.Targets = []v1alpha1.Target{{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{p.name: "true"}}}}
-	spec.Rollout.MaxConcurrent = new(int32(2))
+	spec.Rollout.Pacing = sideBySide(2)
 	return spec
 }
 

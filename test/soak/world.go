@@ -105,12 +105,17 @@ func only(namespace string) metav1.LabelSelector {
 	return metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}}
 }
 
+// sideBySide paces by slots alone. Only the guarded and the blameless namespace have a canary.
+func sideBySide(slots int32) v1alpha1.Pacing {
+	return v1alpha1.Pacing{MaxConcurrent: &slots, Canary: new(int32(0))}
+}
+
 func reloadPolicies() []client.Object {
 	spec := func(debounce time.Duration, slots int32, strategy v1alpha1.Strategy) v1alpha1.ReloadPolicySpec {
 		return v1alpha1.ReloadPolicySpec{
 			Targets:  []v1alpha1.Target{{Selector: &metav1.LabelSelector{}}},
 			Debounce: duration(debounce), Strategy: strategy,
-			Rollout: v1alpha1.ReloadRollout{Pacing: v1alpha1.Pacing{MaxConcurrent: &slots}},
+			Rollout: v1alpha1.ReloadRollout{Pacing: sideBySide(slots)},
 		}
 	}
 	in := func(namespace string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: namespace, Name: "all"} }

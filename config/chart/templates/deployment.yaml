@@ -50,6 +50,9 @@ spec:
         {{- if .Values.injection.enabled }}
         - --injection-bind-address=:9443
         - --injection-name={{ $name }}-injection
+        {{- if .Values.injection.clientCAConfigMap }}
+        - --injection-client-ca-file=/etc/upkeep/callers/ca.crt
+        {{- end }}
         {{- end }}
         {{- with .Values.namespaces }}
         - --namespaces={{ join "," . }}
@@ -108,6 +111,9 @@ spec:
         {{- end }}
         {{- if .Values.injection.enabled }}
         - {name: injection-cert, mountPath: /tmp/k8s-webhook-server}
+        {{- if .Values.injection.clientCAConfigMap }}
+        - {name: injection-callers, mountPath: /etc/upkeep/callers, readOnly: true}
+        {{- end }}
         {{- end }}
       volumes:
       {{- with .Values.metrics.certSecret }}
@@ -115,6 +121,9 @@ spec:
       {{- end }}
       {{- if .Values.injection.enabled }}
       - {name: injection-cert, emptyDir: {medium: Memory}}
+      {{- with .Values.injection.clientCAConfigMap }}
+      - {name: injection-callers, configMap: {name: {{ quote . }}}}
+      {{- end }}
       {{- end }}
       {{- end }}
 ---

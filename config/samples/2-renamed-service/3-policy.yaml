@@ -6,5 +6,4 @@ spec:
   selector: {} # the whole namespace, since these Services have no other label
   kinds: [Service]
   version: "2"
-  requireReplacement: true
   gracePeriod: 3s

@@ -97,6 +97,8 @@ var _ = Describe("The manifests", func() {
 		Expect(kustomize("config/default") + chart()).NotTo(MatchRegexp("kind: MutatingWebhookConfiguration|--injection"))
 		Expect(chart("--set=injection.enabled=true", `--set=workloadKinds.clonesets\.apps\.kruise\.io=spec.template`)).
 			To(MatchRegexp(`(?s)kind: MutatingWebhookConfiguration.*- clonesets`))
+		Expect(chart("--set=injection.enabled=true,injection.clientCAConfigMap=callers")).To(
+			MatchRegexp(`(?s)--injection-client-ca-file=/etc/upkeep/callers/ca.crt.*mountPath: /etc/upkeep/callers.*name: "?callers`))
 		_, err := tryChart("--set=injection.enabled=true,namespaces={a}")
 		Expect(err).To(MatchError(ContainSubstring("whole cluster")))
 	})

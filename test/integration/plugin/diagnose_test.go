@@ -126,15 +126,16 @@ var _ = Describe("doctor", func() {
 			return workload("Deployment", "web", "envFrom: [{secretRef: {name: absent, optional: true}}, {configMapRef: {name: "+config+"}}]", "")
 		}
 		u.Apply(join(configMap("web-2222222222", "1"), configMap("web-4444444444", "1"), configMap("web-5555555555", "1"), configMap("by-hand", "1"),
-			reads("web-4444444444"), policy("ReloadPolicy", "web", "targets: [{name: web}]"),
-			policy("PruneSet", "careless", "selector: {}, kinds: [cronjobs], version: 1"),
-			policy("PruneSet", "careful", "selector: {}, kinds: [cronjobs], version: 1, requireReplacement: true")))
+			reads("web-4444444444"), harness.AsWritten("ReloadPolicy", "web", "targets: [{name: web}]"),
+			harness.AsWritten("ReloadPolicy", "hasty", "targets: [{name: none}], rollout: {canary: 0, bake: 0s}"),
+			policy("PruneSet", "careless", "selector: {}, kinds: [cronjobs], version: 1, requireReplacement: false"),
+			policy("PruneSet", "careful", "selector: {}, kinds: [cronjobs], version: 1")))
 		u.AwaitRolledOut()
 		u.Apply(reads("web-5555555555"))
 		u.AwaitRolledOut()
 		u.pipe(service("api"), "apply --name made --version 1 -f -").must(0)
 		Expect(u.run("doctor").must(0)).To(MatchRegexp(
-			`^Nothing found.\n\nAdvice:\nNoReadinessProbe.*\nNoRequireReplacement +PruneSet/careless.*\nUnused +ConfigMap/web-2222222222.*\n$`))
+			`^Nothing found.\n\nAdvice:\nNoReadinessProbe.*\nNoRequireReplacement +PruneSet/careless.*\nNoCanary +ReloadPolicy/hasty.*\nUnused +ConfigMap/web-2222222222.*\n$`))
 	})
 
 	It("finds overlaps, dangling references and config that never arrives", func() {

@@ -56,7 +56,7 @@ var _ = Describe("history, undo, now, skip and freeze", func() {
 		Expect(diffed.Code).NotTo(BeZero())
 		Expect(shown.Out + diffed.Out + diffed.Err).NotTo(ContainSubstring(password))
 
-		reader := user{u.Restricted(harness.Rule("", "secrets", "get", "list"))}
+		reader := user{u.Restricted(harness.Rule("", "secrets", "get", "list"), harness.Rule("upkeep.dev", "reloadpolicies", "list"))}
 		Expect(reader.run("undo secret/db").Err).To(MatchRegexp(`(?i)forbidden`))
 		Expect(u.run("undo secret/db --to 9").Err).To(ContainSubstring("9"))
 		Expect(u.run("undo deploy/a").Err).To(ContainSubstring("kubectl rollout undo"))

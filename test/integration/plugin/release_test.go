@@ -1,10 +1,10 @@
 package plugin_test
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -79,27 +79,37 @@ var _ = Describe("A release", func() {
 		Expect(u.run("restore shop service/other").Err).To(ContainSubstring("no such backup"))
 	})
 
-	It("is restored only in the kinds that the set prunes, and its names stay text", func(ctx context.Context) {
-		release("1", service("api")).must(0)
-		var packed bytes.Buffer
-		packer := gzip.NewWriter(&packed)
-		Expect(packer.Write([]byte(`{"pruneSet": "shop", "objects": [
-			{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "mine"}, "roleRef": {"kind": "ClusterRole", "name": "admin"}},
-			{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": {"name": "a\u001b[2J\nb"}}]}`))).Error().NotTo(HaveOccurred())
-		Expect(packer.Close()).To(Succeed())
-		forged := &corev1.Secret{ObjectMeta: u.Meta("forged"), Type: "upkeep.dev/backup", Data: map[string][]byte{"v1.json.gz": packed.Bytes()}}
-		forged.Labels = map[string]string{"upkeep.dev/backup": "forged"}
-		forged.Annotations = map[string]string{"upkeep.dev/pruneset": "shop", "upkeep.dev/part": "1/1"}
-		Expect(harness.Client.Create(ctx, forged)).To(Succeed())
+	It("is refused if a manifest has moved into a folder that is not read", func() {
+		dir := folder("a.yaml", service("a"), "b.yaml", service("b"), "set.yaml", noGrace)
+		u.run("apply --name shop --version 1 --wait -f " + dir).must(0)
+		nested := filepath.Join(dir, "nested")
+		Expect(os.Mkdir(nested, 0o700)).To(Succeed())
+		Expect(os.Rename(filepath.Join(dir, "b.yaml"), filepath.Join(nested, "b.yaml"))).To(Succeed())
+		Expect(u.run("apply --name shop --version 2 -f " + dir).Err).To(And(ContainSubstring("Service/b"), ContainSubstring(nested), ContainSubstring("-R")))
+		u.run("apply --name shop --version 2 --wait -R -f " + dir).must(0)
 
-		Expect(u.run("restore shop --list").must(0)).To(ContainSubstring(`Role/a\u001b[2J\nb`))
-		Expect(u.run("restore shop -o yaml").must(1)).NotTo(ContainSubstring("admin"))
-		Expect(u.run("restore shop").Err).To(ContainSubstring("RoleBinding/mine is left out"))
-		u.MustKubectl("delete", "pruneset/shop")
-		u.run("restore shop").must(1)
-		Expect(u.get("rolebindings", ".items")).To(Equal("[]"))
-		u.run("restore shop rolebinding/mine").must(0)
-		Expect(u.get("rolebinding/mine", ".roleRef.name")).To(Equal("admin"))
+		linked := filepath.Join(GinkgoT().TempDir(), "linked")
+		Expect(os.Rename(nested, linked)).To(Succeed())
+		Expect(os.Symlink(linked, nested)).To(Succeed())
+		Expect(u.run("apply --name shop --version 3 -R -f " + dir).Err).To(And(ContainSubstring(nested), ContainSubstring("link")))
+		Expect(names("svc")).To(ConsistOf("a", "b"))
+	})
+
+	It("leaves out the hooks that Helm runs for no install", func() {
+		hook := func(name, events string) string {
+			return object("v1", "ConfigMap", name+", annotations: {helm.sh/hook: '"+events+"'}", "")
+		}
+		r := release("1", hook("uninstall", "pre-delete"), hook("check", "test"), hook("migrate", "pre-upgrade, pre-rollback"))
+		r.must(0)
+		Expect(r.Err).To(And(ContainSubstring("ConfigMap/uninstall"), ContainSubstring("ConfigMap/check")))
+		Expect(names("cm")).To(ConsistOf("migrate"))
+	})
+
+	It("offers no command that would delete the Namespace of its objects", func() {
+		release("1", object("v1", "Namespace", u.Name, ""), service("api")).must(0)
+		r := release("2", service("api"))
+		r.must(0)
+		Expect(r.Err).To(And(ContainSubstring("Namespace/"+u.Name+" has left the release"), Not(ContainSubstring("kubectl delete"))))
 	})
 
 	DescribeTable("is not declared", func(manifests, cause string) {

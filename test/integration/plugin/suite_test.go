@@ -99,7 +99,7 @@ func object(apiVersion, kind, metadata, body string) string {
 }
 
 func policy(kind, name, spec string) string {
-	return object("upkeep.dev/v1alpha1", kind, name, "spec: {"+spec+"}")
+	return harness.Policy(kind, name, spec)
 }
 
 func configMap(name, version string) string {

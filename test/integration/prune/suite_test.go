@@ -38,12 +38,15 @@ func (a app) apply(manifests ...string) {
 	a.Apply(strings.Join(manifests, "\n---\n"))
 }
 
-// declare applies the PruneSet. It has no grace period unless more says so.
+// declare applies the PruneSet. It has no grace period and asks for no successors, unless more says so.
 func (a app) declare(version, kinds string, more ...string) {
 	GinkgoHelper()
 	spec := strings.Join(append([]string{"selector: {matchLabels: {app: shop}}"}, more...), ", ")
 	if !strings.Contains(spec, "gracePeriod") {
 		spec += ", gracePeriod: 0s"
+	}
+	if !strings.Contains(spec, "requireReplacement") {
+		spec += ", requireReplacement: false"
 	}
 	a.Apply(pruneSet("shop", fmt.Sprintf("version: %q, kinds: [%s], %s", version, kinds, spec)))
 }

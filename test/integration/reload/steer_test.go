@@ -1,10 +1,12 @@
 package reload_test
 
 import (
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/test/internal/harness"
@@ -71,6 +73,28 @@ var _ = Describe("Steering", func() {
 		whileDown(func() {})
 		harness.Reevaluate(a.policy)
 		Expect(a.Rollouts()).To(Equal(rollouts{"a": 2, "b": 2}))
+	})
+
+	It("holds when it may not read the Namespace at all", func() {
+		a := newApp()
+		rules := []rbacv1.PolicyRule{{APIGroups: []string{"apps", "batch", "events.k8s.io", "upkeep.dev"}, Resources: []string{"*"}, Verbs: []string{"*"}}}
+		for _, resource := range []string{"configmaps", "secrets", "pods", "persistentvolumeclaims"} {
+			rules = append(rules, harness.Rule("", resource, "*"))
+		}
+		manager := a.Restricted(rules...)
+		role := strings.TrimSpace(a.MustKubectl("get", "roles", "-o=name"))
+		a.MustKubectl("patch", role, "--type=json", "-p", `[{"op": "remove", "path": "/rules/5"}]`) // It is the right to get the Namespace.
+		Eventually(func() error {
+			_, err := manager.Kubectl("get", "namespace", a.Name)
+			return err
+		}).Should(MatchError(ContainSubstring("forbidden")))
+		harness.RestartManager("--kubeconfig="+manager.User.Kubeconfig, "--namespaces="+a.Name, "--system-namespace="+a.Name)
+		a.Run(configMap("config", "MODE: one"), reading("a"))
+		a.declare("")
+		harness.AwaitReady(a.policy)
+		a.set("two")
+		Expect(a.await("Stalled", "Unreadable")).To(ContainSubstring("namespace"))
+		Expect(a.Rollouts()).To(BeEmpty())
 	})
 
 	It("heeds a freeze when it may not watch Namespaces", func() {

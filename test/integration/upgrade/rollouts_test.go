@@ -100,7 +100,7 @@ var _ = Describe("A manager that takes over the rollouts of 0.2.0", Ordered, fun
 			Container: "volumeMounts: [{name: v, mountPath: /v}]",
 		}}
 		configs := []string{harness.ConfigMap("files", "MODE: one")}
-		declared := []string{harness.Policy("ReloadPolicy", "files",
+		declared := []string{harness.AsWritten("ReloadPolicy", "files",
 			"targets: [{name: files}], debounce: 0s, strategy: InPlace, reload: {http: {port: 9090}, delay: 100ms}")}
 		for _, p := range policies {
 			for _, name := range p.workloads {
@@ -108,7 +108,7 @@ var _ = Describe("A manager that takes over the rollouts of 0.2.0", Ordered, fun
 			}
 			targets := "targets: [{name: " + strings.Join(p.workloads, "}, {name: ") + "}]"
 			configs = append(configs, harness.ConfigMap(p.name, "MODE: one"))
-			declared = append(declared, harness.Policy("ReloadPolicy", p.name, targets, "debounce: 0s", p.spec))
+			declared = append(declared, harness.AsWritten("ReloadPolicy", p.name, targets, "debounce: 0s", p.spec))
 		}
 		ns.Run(harness.Documents(configs...), workloads...)
 		ns.Apply(harness.Documents(declared...))

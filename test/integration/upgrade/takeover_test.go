@@ -43,7 +43,7 @@ func takesOver(commit string) {
 		unmountable = "volumes: [{name: nfs, nfs: {server: unreachable, path: /}}], mounts: [{name: nfs, mountPath: /nfs}]"
 	)
 	var (
-		ns                       harness.Namespace
+		ns, tenant               harness.Namespace
 		settled, pending, halted *v1alpha1.ReloadPolicy
 		applied, rolledBack      *v1alpha1.VolumePatch
 		unapproved, pruned       *v1alpha1.PruneSet
@@ -83,13 +83,13 @@ func takesOver(commit string) {
 		), reading("settled", "settled"), reading("pending", "pending"), reading("failed", "shared"), reading("held", "shared"),
 			harness.Workload{Name: "applied"}, harness.Workload{Name: "undone"}, harness.Workload{Name: "waiting"})
 		ns.Apply(harness.Documents(
-			harness.Policy("ReloadPolicy", "settled", "targets: [{name: settled}], debounce: 0s"),
-			harness.Policy("ReloadPolicy", "pending", "targets: [{name: pending}], debounce: 1h"),
-			harness.Policy("ReloadPolicy", "halted", "targets: [{name: failed}, {name: held}], debounce: 0s", impatient),
-			harness.Policy("VolumePatch", "applied", "targets: [{name: applied}]", scratch),
-			harness.Policy("VolumePatch", "rolled-back", "targets: [{name: undone}, {name: waiting}]", unmountable, impatient),
-			harness.Policy("PruneSet", "unapproved", "selector: {matchLabels: {set: a}}, kinds: [cm], version: 2, gracePeriod: 0s, approval: Manual"),
-			harness.Policy("PruneSet", "pruned", "selector: {matchLabels: {set: b}}, kinds: [cm], version: 2, gracePeriod: 0s"),
+			harness.AsWritten("ReloadPolicy", "settled", "targets: [{name: settled}], debounce: 0s"),
+			harness.AsWritten("ReloadPolicy", "pending", "targets: [{name: pending}], debounce: 1h"),
+			harness.AsWritten("ReloadPolicy", "halted", "targets: [{name: failed}, {name: held}], debounce: 0s", impatient),
+			harness.AsWritten("VolumePatch", "applied", "targets: [{name: applied}]", scratch),
+			harness.AsWritten("VolumePatch", "rolled-back", "targets: [{name: undone}, {name: waiting}]", unmountable, impatient),
+			harness.AsWritten("PruneSet", "unapproved", "selector: {matchLabels: {set: a}}, kinds: [cm], version: 2, gracePeriod: 0s, approval: Manual"),
+			harness.AsWritten("PruneSet", "pruned", "selector: {matchLabels: {set: b}}, kinds: [cm], version: 2, gracePeriod: 0s"),
 		))
 		for _, policy := range []client.Object{settled, pending, halted} {
 			harness.Await(policy, "Ready", "UpToDate")
@@ -103,6 +103,11 @@ func takesOver(commit string) {
 			Or(Not(ContainSubstring(`"rollout"`)), ContainSubstring(`"completed"`)))
 		planID, rollouts, releasedMetrics = unapproved.Status.Plan.ID, ns.Rollouts(), metrics(address)
 		Expect(old.Stop()).To(Succeed())
+
+		// The released CRDs let this in, and the released manager would spin on it, as a typed client here would.
+		tenant = harness.NewNamespace()
+		tiny := harness.AsWritten("VolumePatch", "tiny", "targets: [{name: a}], volumes: [{name: v, emptyDir: {sizeLimit: '1e-999999999'}}]")
+		Expect(tenant.TryApply(tiny)).Error().NotTo(HaveOccurred())
 
 		writes = recordWrites(ns)
 		_, metricsAddress = install(checkout())
@@ -122,6 +127,24 @@ func takesOver(commit string) {
 		Expect(pruned.Annotations).To(HaveKey(v1alpha1.CheckpointAnnotation))
 	})
 
+	It("stalls a stored patch whose quantity would take hours to read, and lets it be deleted", func() {
+		tenant.MustKubectl("wait", "--for=condition=Stalled", "volumepatch/tiny")
+		Expect(tenant.MustKubectl("get", "volumepatch/tiny")).To(MatchRegexp("InvalidSpec.*quantity"))
+		tenant.MustKubectl("delete", "volumepatch/tiny", "--timeout=1m")
+	})
+
+	It("has today's defaults after the changelog's commands, which restart, retry and delete nothing", func() {
+		Expect(ns.Shell("", harness.FilesOf("../CHANGELOG.md", "--all-namespaces", "")["defaults.sh"], "")).Error().NotTo(HaveOccurred())
+		Expect(ns.MustKubectl("get", "rp,vp", "-o=jsonpath={..spec.rollout.canary}{..spec.rollout.bake}")).To(Equal("1 1 1 1 1"))
+		Expect(ns.MustKubectl("get", "ps", "-o=jsonpath={..spec.requireReplacement}")).To(Equal("true true"))
+		for _, policy := range []client.Object{settled, pending, halted, applied, rolledBack, unapproved, pruned} {
+			harness.Reevaluate(policy)
+		}
+		expectAsLeft()
+		Expect(ns.Rollouts()).To(Equal(rollouts))
+		Expect(configMaps()).To(Equal("a-new a-old b-new"))
+	})
+
 	It("restarts for the next change, and for the one that was pending", func() {
 		set("settled", "three")
 		edit("reloadpolicy/pending", `{"debounce":"0s"}`)
@@ -130,7 +153,7 @@ func takesOver(commit string) {
 	})
 
 	It("lifts the halt when the value is fixed", func() {
-		edit("reloadpolicy/halted", `{"rollout":{"timeout":"10m"}}`)
+		edit("reloadpolicy/halted", `{"rollout":{"timeout":"10m","bake":"0s"}}`)
 		set("shared", "fixed")
 		Eventually(ns.Env).WithArguments("app in (failed, held)", "MODE").Should(HaveExactElements("fixed", "fixed"))
 		Expect(ns.Rollouts()).To(And(HaveKeyWithValue("failed", 2), HaveKeyWithValue("held", 1)))
@@ -146,14 +169,14 @@ func takesOver(commit string) {
 	It("takes the approval of the earlier plan, and restores from the earlier backup", func() {
 		ns.MustKubectl("annotate", "pruneset/unapproved", "upkeep.dev/approve="+planID)
 		Eventually(configMaps).Should(Equal("a-new b-new"))
-		run(checkout().plugin, "restore", "pruned", "--namespace", ns.Name)
+		run(checkout().plugin, "restore", "pruned", "--yes", "--namespace", ns.Name)
 		Expect(ns.MustKubectl("get", "configmap/b-old", "-o=jsonpath={.data.a}")).To(Equal("b-old"))
 	})
 
 	It("serves every metric that was released", func() {
 		// Some series exist only once there is a history, a rollback, or a workload that is held.
 		edit("reloadpolicy/settled", `{"history":{}}`)
-		ns.Apply(harness.Policy("VolumePatch", "rolled-back", "targets: [{name: undone}, {name: waiting}]", unmountable, impatient))
+		ns.Apply(harness.AsWritten("VolumePatch", "rolled-back", "targets: [{name: undone}, {name: waiting}]", unmountable, impatient))
 		harness.Await(rolledBack, "Stalled", "RolledBack")
 		Expect(releasedMetrics).To(ContainElements("upkeep_restarts_total kind=policy=policy_namespace=", "reloader_reload_executed_total success="))
 		Eventually(func() []string { return missing(releasedMetrics, metrics(metricsAddress)) }, "10s").Should(BeEmpty())

@@ -29,6 +29,15 @@ func jsonNames[T any]() (names []string) {
 }
 
 var _ = Describe("The checks before a write", func() {
+	It("go on afterwards, for a source that is deleted", func() {
+		a := patched(kubectl(), workload{Name: "web"}, bundle)
+		a.MustKubectl("delete", "configmap/ca")
+		Expect(a.await("Reconciling", "SourceMissing")).To(ContainSubstring("ConfigMap/ca does not exist"))
+		a.Apply(harness.ConfigMap("ca", "ca.crt: trusted"))
+		a.await("Ready", "Applied")
+		Expect(a.Rollouts()).To(Equal(rollouts{"web": 1}))
+	})
+
 	It("report each problem with the way out, and write nothing", func() {
 		db := workload{Kind: "StatefulSet", Name: "db", Spec: "replicas: 0, volumeClaimTemplates: [{metadata: {name: state}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]"}
 		a := running(owning("web"), db)
@@ -189,6 +198,23 @@ var _ = Describe("The spec", func() {
 		Expect(jsonNames[v1alpha1.Mount]()).To(ContainElements(jsonNames[corev1.VolumeMount]()))
 	})
 
+	It("refuses a quantity that would take hours to read", func() {
+		Expect(running().Refusal(harness.Policy("VolumePatch", "tiny", everything, "volumes: [{name: v, emptyDir: {sizeLimit: '1e-999999999'}}]"))).
+			To(ContainSubstring("sizeLimit"))
+	})
+
+	It("is not held up by such a quantity in a last-applied annotation", func() {
+		web := owning("web")
+		web.Meta = `annotations: {kubectl.kubernetes.io/last-applied-configuration:
+  '{"spec": {"template": {"spec": {"volumes": [{"name": "v", "emptyDir": {"sizeLimit": "1e-999999999"}}]}}}}'}`
+		a := running()
+		Expect(a.Pipe("---\n"+web.String(), "create", "-f-")).Error().NotTo(HaveOccurred())
+		a.declare(bundle)
+		a.rest()
+		a.remove()
+		Expect(a.volumes("web")).To(ConsistOf("own"))
+	})
+
 	It("does not let a patch that cannot be decoded stop the others, or keep itself from being deleted", func() {
 		a := running(owning("web"))
 		bad := a.named("bad")
@@ -197,12 +223,11 @@ var _ = Describe("The spec", func() {
 		bad.declare("volumes: [{name: v, emptyDir: {}}, {name: scratch, configMap: {name: ca, defaultMode: 4294967716}}]")
 		a.MustKubectl("wait", "--for=condition=Stalled", "volumepatch/bad")
 		Expect(a.MustKubectl("get", "volumepatch/bad")).To(MatchRegexp(`InvalidSpec.*spec.volumes\[1\].*defaultMode`))
-		bad.declare("volumes: [{name: scratch, emptyDir: {sizeLimit: '1e1.5'}}]")
 		harness.RestartManager()
 		a.declare(bundle)
 		a.rest()
 		a.MustKubectl("wait", "--for=condition=Stalled", "volumepatch/bad")
-		Expect(a.MustKubectl("get", "volumepatch/bad")).To(MatchRegexp(`InvalidSpec.*spec.volumes\[0\]`))
+		Expect(a.MustKubectl("get", "volumepatch/bad")).To(MatchRegexp(`InvalidSpec.*spec.volumes\[1\]`))
 		Expect(a.volumes("web")).To(ConsistOf("own", "scratch", "ca"))
 		bad.remove()
 		Expect(a.volumes("web")).To(ConsistOf("own", "ca"))

@@ -2,19 +2,46 @@ package volume_test
 
 import (
 	"context"
+	"encoding/pem"
+	"net/http"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+
+	"k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/client-go/util/cert"
+
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/test/internal/cluster"
 	"upkeep.dev/upkeep/test/internal/harness"
+	"upkeep.dev/upkeep/test/internal/nodesim"
 )
 
 const alsoJobs = "targets: [{selector: {}}, {kind: Job, selector: {}}, {kind: Pod, selector: {}}, {kind: rollouts.argoproj.io, selector: {}}]"
+
+// call sends the webhook an empty request, as a pod could.
+func call(webhook *cluster.Webhook, identity ...tls.Certificate) error {
+	transport := &http.Transport{TLSClientConfig: &tls.Config{Certificates: identity, InsecureSkipVerify: true}, DisableKeepAlives: true}
+	request, err := http.NewRequestWithContext(context.Background(), http.MethodPost, "https://"+webhook.Address+"/inject", nil)
+	if err != nil {
+		return err
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
+}
 
 var _ = Describe("Injection", Ordered, ContinueOnFailure, func() {
 	var webhook *cluster.Webhook
@@ -103,6 +130,54 @@ var _ = Describe("Injection", Ordered, ContinueOnFailure, func() {
 		Entry("for a volume that the API server would refuse", "volumes: [{name: v, nfs: {server: s, path: relative}}]", "must be an absolute path"),
 		Entry("for one that Pod Security forbids", "volumes: [{name: v, hostPath: {path: /}}]", "PodSecurity"),
 	)
+
+	It("gives way to an owner who renames a volume that it mounts, and takes a variable over", func() {
+		a := patched(kubectl("--server-side"), owning("web"), onTheOwners)
+		Expect(kubectl("--server-side")(a, takingBack)).To(Succeed())
+		Expect(a.PodSpec("web").Containers[0]).To(And(HaveField("VolumeMounts", HaveLen(1)), HaveField("Env", ConsistOf(HaveField("Value", "")))))
+		a.await("Stalled", "VolumeNotFound")
+	})
+
+	It("lets a workload be created whose annotations leave no room for the record", func() {
+		a := running()
+		a.declare(scratch)
+		a.rest()
+		full := workload{Name: "full", Meta: "annotations: {a: " + strings.Repeat("a", validation.TotalAnnotationSizeLimitB-10) + "}"}
+		Expect(tried(a, full.String())).To(ContainSubstring("annotations leave no room"))
+	})
+
+	It("gives a new Job what its namespace has, while another team's failure halts the patch", func() {
+		well, failing, empty := running(workload{Name: "web"}), running(workload{Name: "legacy"}), running()
+		failing.Apply(harness.ConfigMap("ca", "ca.crt: "+nodesim.Crashes))
+		patch := declareAcross([]app{well, empty}, alsoJobs, trusting, "rollout: {maxRestarts: 1}")
+		harness.AwaitOutcome(patch, well.SettledRollouts, Equal(rollouts{"web": 1}))
+		failing.MustKubectl("label", "namespace", failing.Name, "team="+well.Name)
+		harness.Await(patch, "Stalled", "RolledBack")
+		Expect(tried(well, job)).To(ContainSubstring("name: SSL_CERT_FILE"))
+		Expect(tried(empty, job)).To(And(ContainSubstring("it is halted"), Not(ContainSubstring("name: SSL_CERT_FILE"))))
+	})
+
+	It("tells nothing until it is turned on, as under OLM", func() {
+		a := running()
+		harness.RestartManager(append(webhook.ManagerArgs, "--injection=false")...)
+		a.declare(alsoJobs, scratch)
+		Eventually(a.reasons).Should(ContainElement("Immutable"))
+		Eventually(call).WithArguments(webhook).Should(Succeed())
+		Expect(tried(a, job)).NotTo(Or(ContainSubstring("scratch"), ContainSubstring("Warning")))
+	})
+
+	It("answers only the callers that its client CA has signed", func() {
+		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+		Expect(err).NotTo(HaveOccurred())
+		authority, err := cert.NewSelfSignedCACert(cert.Config{CommonName: "caller"}, key)
+		Expect(err).NotTo(HaveOccurred())
+		file := filepath.Join(GinkgoT().TempDir(), "ca.crt")
+		Expect(cert.WriteCert(file, pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: authority.Raw}))).To(Succeed())
+
+		harness.RestartManager(append(webhook.ManagerArgs, "--injection-client-ca-file="+file)...)
+		Eventually(call).WithArguments(webhook, tls.Certificate{Certificate: [][]byte{authority.Raw}, PrivateKey: key}).Should(Succeed())
+		Expect(call(webhook)).NotTo(Succeed())
+	})
 
 	It("sees neither kube-system nor the manager's namespace", func() {
 		a := running()

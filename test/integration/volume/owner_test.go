@@ -37,6 +37,14 @@ func patched(ship deploy, w workload, spec string) app {
 	return a
 }
 
+// onTheOwners mounts the volume of owning, and sets a variable. takingBack is the owner's next version, which is invalid with either.
+const onTheOwners = "mounts: [{name: own, mountPath: /ours}], env: [{name: NODE, value: ours}]"
+
+var takingBack = workload{
+	Name: "web", Pod: "volumes: [{name: renamed, emptyDir: {}}]",
+	Container: "volumeMounts: [{name: renamed, mountPath: /opt}], env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]",
+}
+
 var _ = Describe("The workload's owner", func() {
 	DescribeTable("goes on applying, changing the image, and renaming and removing containers", func(ship deploy) {
 		web := owning("web")
@@ -117,6 +125,13 @@ var _ = Describe("The workload's owner", func() {
 		a.remove()
 		Expect(a.volumes("web")).To(ConsistOf("shared", "taken"))
 		Expect(a.PodSpec("web").Containers[0].VolumeMounts).To(ConsistOf(HaveField("MountPath", "/theirs")))
+	})
+
+	It("is warned of the applies that are refused without injection", func() {
+		a := patched(kubectl("--server-side"), owning("web"), onTheOwners)
+		Expect(harness.Targets(a.patch)["web"].Message).To(
+			ContainSubstring("refused if it gives NODE a valueFrom, renames or removes volume own; turn on injection"))
+		Expect(kubectl("--server-side")(a, takingBack)).To(MatchError(ContainSubstring("is invalid")))
 	})
 
 	It("is warned that a patch owns a Rollout's whole list, and is left no mount without its volume when Upkeep backs off", func() {

@@ -16,6 +16,7 @@ import (
 type Webhook struct {
 	// ManagerArgs have a manager serve it, and keep its certificate.
 	ManagerArgs []string
+	Address     string
 
 	cluster   *Cluster
 	manifests string
@@ -42,7 +43,7 @@ func (c *Cluster) InstallWebhook(ctx context.Context) (*Webhook, error) {
 	manifests := strings.Replace(string(shipped), "/inject, port: 443", "/inject, port: "+port, 1)
 	manifests = regexp.MustCompile(`(?m)^  selector: .*$`).ReplaceAllString(manifests, "  type: ExternalName\n  externalName: localhost")
 	w := &Webhook{
-		cluster: c, manifests: manifests,
+		cluster: c, manifests: manifests, Address: address,
 		ManagerArgs: []string{
 			"--injection-bind-address=" + address, "--injection-name=upkeep-injection", "--injection-cert-path=" + c.Dir + "/injection-" + port,
 		},

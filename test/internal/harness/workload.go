@@ -82,8 +82,26 @@ func Secret(name, data string) string {
 	return fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: %s}, stringData: {%s}}", name, data)
 }
 
-// Policy is the manifest of one of Upkeep's kinds.
+// Policy is the manifest of one of Upkeep's kinds. Most specs are not about the default canary, and cannot wait for its bake: a
+// kind that restarts gets neither, unless the spec names it.
 func Policy(kind, name string, spec ...string) string {
+	all := fields(spec...)
+	if kind == "PruneSet" {
+		return AsWritten(kind, name, all)
+	}
+	if !strings.Contains(all, "rollout: {") {
+		all = fields(all, "rollout: {}")
+	}
+	for field, off := range map[string]string{"canary: ": "0", "bake: ": "0s"} {
+		if !strings.Contains(all, field) {
+			all = strings.Replace(all, "rollout: {", "rollout: {"+field+off+", ", 1)
+		}
+	}
+	return AsWritten(kind, name, all)
+}
+
+// AsWritten is the manifest of one of Upkeep's kinds, with no field but those given.
+func AsWritten(kind, name string, spec ...string) string {
 	return fmt.Sprintf("{apiVersion: upkeep.dev/v1alpha1, kind: %s, metadata: {name: %s}, spec: {%s}}", kind, name, fields(spec...))
 }
 

@@ -94,7 +94,8 @@ func (p *pairing) pair(planned, staying []*Member) (unpaired []*Member) {
 	oldest := p.place[slices.MinFunc(claimants, func(a, b *Member) int { return p.place[a.Version] - p.place[b.Version] }).Version]
 	needy := len(claimants)
 	for _, o := range staying {
-		if at := p.place[o.Version]; at >= oldest && at < p.place[p.Version] && !o.work().idle && l.Successors[o.nameID()] == 0 {
+		earlier := p.place[o.Version] >= oldest && p.place[o.Version] < p.place[p.Version] && p.ahead(o) == ""
+		if earlier && !o.work().idle && l.Successors[o.nameID()] == 0 {
 			claimants = append(claimants, o)
 		}
 	}

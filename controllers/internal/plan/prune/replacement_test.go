@@ -80,6 +80,8 @@ func TestRequireReplacement(t *testing.T) {
 		"one beside a renamed one of its image that is kept": {
 			before: func(n *namespace) { n.serve("db", "db", "1", marked, sameImage) }, after: func(n *namespace) { n.serve("db2", "db", "2", sameImage) },
 			want: "Deployment/web ApprovalRequired"},
+		"a renamed one beside a newer one of its image": {
+			after: func(n *namespace) { n.serve("web2", "web", "2"); n.serve("web3", "web", "3") }, want: "Deployment/web Deleting"},
 		"two renamed ones of one image": {
 			before: func(n *namespace) { n.serve("db", "db", "1", sameImage) },
 			after:  func(n *namespace) { n.serve("db2", "db", "2", sameImage); n.serve("web2", "web", "2") }, want: "Deployment/web Deleting"},
