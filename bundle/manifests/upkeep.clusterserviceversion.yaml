@@ -86,7 +86,6 @@ metadata:
               "Service",
               "ConfigMap"
             ],
-            "requireReplacement": true,
             "selector": {
               "matchLabels": {
                 "app": "web"

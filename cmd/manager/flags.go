@@ -94,7 +94,8 @@ func (s *settings) bind(flags *pflag.FlagSet) {
 		"The directory of that webhook's tls.crt and tls.key. With --injection-name, the manager writes them there.")
 	flags.StringVar(&s.controllers.InjectionClientCAFile, "injection-client-ca-file", "",
 		"A file of authorities. That webhook then answers only callers whose certificate one of them has signed.")
-	flags.BoolVar(&s.injection, "injection", true, "False has that webhook allow every write unread, as it does under OLM until it is turned on.")
+	flags.BoolVar(&s.injection, "injection", true,
+		"False has that webhook allow every write unread, as it does under OLM until it is turned on.")
 	s.controllers.BindReloaderFlags(flags)
 	flags.BoolVar(&s.printVersion, "version", false, "Print the version and exit.")
 }

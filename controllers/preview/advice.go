@@ -56,7 +56,7 @@ func (e *examination) governed(ctx context.Context) error {
 			e.findf(u.ref, v1alpha1.ReasonPossiblyStale, "%s", u.stale.Outcome().Message)
 		}
 		limits := u.rules.Limits
-		bakes := limits.Bake > 0 || limits.CanaryBake > 0 && limits.Canary > 0 && governs[u.policy] > int(limits.Canary)
+		bakes := limits.Bake > 0 || limits.CanaryBake > 0 && limits.Canary > 0 && governs[u.policy] > limits.Canary
 		if w.ProbeLag == 0 && w.MinReady == 0 && !bakes {
 			e.findf(u.ref, ReasonNoReadinessProbe, "%s restarts it, and its pods count as available as soon as they start, "+
 				"so a bad config passes unseen; give it a readiness probe or minReadySeconds, or set rollout.bake", u.policy)

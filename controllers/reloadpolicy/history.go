@@ -161,7 +161,8 @@ func (h *histories) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.
 	}
 	keeper := &historian.Historian{
 		Store: store.History{
-			Core: h.Core, Namespace: name.Namespace, Source: source, Manager: v1alpha1.FieldManager, Written: h.written, Signer: h.DigestKey.Signer(ctx),
+			Core: h.Core, Namespace: name.Namespace, Source: source, Manager: v1alpha1.FieldManager, Written: h.written,
+			Signer: h.DigestKey.Signer(ctx),
 		},
 		Key: key, Clock: h.Clock,
 		Confirm: func(ctx context.Context) (bool, error) {

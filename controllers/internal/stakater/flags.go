@@ -58,7 +58,8 @@ var needlessVariables = [][2]string{
 
 // Bind adds the flags to a set.
 func (f *Flags) Bind(flags *pflag.FlagSet) {
-	flags.BoolVar(&f.enabled, "reloader-compat", false, "Honour Stakater Reloader's annotations. Any of Reloader's flags about them implies it.")
+	flags.BoolVar(&f.enabled, "reloader-compat", false,
+		"Honour Stakater Reloader's annotations. Any of Reloader's flags about them implies it.")
 	flags.BoolVar(&f.runJobs, "reloader-run-jobs", false,
 		"With --reloader-compat, run an annotated Job or CronJob once more when its config changes.")
 

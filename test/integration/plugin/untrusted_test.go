@@ -111,10 +111,11 @@ var _ = Describe("What someone else has written", func() {
 	})
 
 	It("as a kustomization cannot expand without end", func() {
-		patch := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\nx0: &x0 [a, a, a, a, a, a, a, a, a]"
+		lines := []string{"apiVersion: v1", "kind: ConfigMap", "metadata: {name: a}", "x0: &x0 [a, a, a, a, a, a, a, a, a]"}
 		for level := 1; level < 10; level++ {
-			patch += fmt.Sprintf("\nx%[1]d: &x%[1]d [%s]", level, strings.Repeat(fmt.Sprintf("*x%d, ", level-1), 9))
+			lines = append(lines, fmt.Sprintf("x%[1]d: &x%[1]d [%s]", level, strings.Repeat(fmt.Sprintf("*x%d, ", level-1), 9)))
 		}
+		patch := strings.Join(lines, "\n")
 		r := u.run("plan -k " + folder("a.yaml", configMap("a", "1"), "kustomization.yaml", fmt.Sprintf("resources: [a.yaml]\npatches: [{patch: %q}]", patch)))
 		r.must(2)
 		Expect(r.Err).To(ContainSubstring("aliases"))

@@ -21,7 +21,7 @@ type Signer ed25519.PrivateKey
 
 // SignerOf derives the signing key from the digest key.
 func SignerOf(digestKey []byte) Signer {
-	seed, _ := hkdf.Key(sha256.New, digestKey, nil, "upkeep.dev/signature 1", ed25519.SeedSize) // It fails only for a length that is too great.
+	seed, _ := hkdf.Key(sha256.New, digestKey, nil, "upkeep.dev/signature 1", ed25519.SeedSize) // Only a great length fails.
 	return Signer(ed25519.NewKeyFromSeed(seed))
 }
 

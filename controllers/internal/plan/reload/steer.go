@@ -14,7 +14,8 @@ import (
 // This file is upkeep.dev/now and upkeep.dev/skip. Each names a time, and is about the changes that had been made by then.
 // So an annotation that is left in place, or is in a manifest, does nothing to later ones.
 
-// forced returns upkeep.dev/now if it covers all that a restart would deliver, and has not been used on this workload yet. Otherwise it is zero.
+// forced returns upkeep.dev/now if it covers all that a restart would deliver, and has not been used on this workload yet.
+// Otherwise it is zero.
 func (e *evaluation) forced() gate.Instant {
 	// The last rollout delivered all that was due before it began.
 	outdone := e.record.Rollout != nil && e.Forced.Unix() < e.record.Rollout.Started

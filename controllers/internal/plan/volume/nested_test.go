@@ -45,7 +45,8 @@ func TestAMountThatKeepsItsContainerFromStartingIsRefused(t *testing.T) {
 		g.Expect(yaml.UnmarshalStrict(fmt.Appendf(nil, "{volumes: [{name: v, %s}], mounts: [{name: v, %s}]}", test.volume, test.mount), &patch.Spec)).To(Succeed())
 		step, wrote := newCluster(g, pod, 1).step(&patch)
 		g.Expect(wrote).To(Equal(test.starts), "%+v: %s", test, step.Message)
-		g.Expect(step.Reason == v1alpha1.ReasonRefused).To(Equal(!test.starts), "%+v: %s", test, step.Message)
-		g.Expect(len(newCluster(g, pod, 1).admit(nil, nil, &patch)) == 0).To(Equal(test.starts), "by injection")
+		refused, injected := step.Reason == v1alpha1.ReasonRefused, len(newCluster(g, pod, 1).admit(nil, nil, &patch)) == 0
+		g.Expect(refused).To(Equal(!test.starts), "%+v: %s", test, step.Message)
+		g.Expect(injected).To(Equal(test.starts), "%+v", test)
 	}
 }

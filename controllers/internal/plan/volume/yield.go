@@ -40,7 +40,8 @@ func (a Admission) yield() *workload.Edit {
 	if !changed {
 		return nil
 	}
-	return &workload.Edit{Annotation: v1alpha1.VolumeRecordAnnotation, Record: a.Workload.Annotations[v1alpha1.VolumeRecordAnnotation], Storage: next}
+	const annotation = v1alpha1.VolumeRecordAnnotation
+	return &workload.Edit{Annotation: annotation, Record: a.Workload.Annotations[annotation], Storage: next}
 }
 
 // orphans reports whether a workload lacks a volume that no patch can put back.
