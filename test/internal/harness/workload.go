@@ -85,7 +85,7 @@ func Secret(name, data string) string {
 // Policy is the manifest of one of Upkeep's kinds. Most specs are not about the default canary, and cannot wait for its bake: a
 // kind that restarts gets neither, unless the spec names it.
 func Policy(kind, name string, spec ...string) string {
-	all := fields(spec...)
+	all := strings.TrimSuffix(fields(spec...), ", ")
 	if kind == "PruneSet" {
 		return AsWritten(kind, name, all)
 	}
