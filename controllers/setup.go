@@ -79,7 +79,7 @@ func Setup(ctx context.Context, config *rest.Config, base manager.Options, optio
 	}
 	shared.Injection = options.InjectionAddress != "" && !options.InjectionIdle
 	if options.InjectionAddress != "" {
-		err = injection.Setup(mgr, shared, injection.Options{
+		err = injection.Setup(mgr, shared, reloadpolicy.Admission{Shared: shared}, injection.Options{
 			Address: options.InjectionAddress, CertDir: options.InjectionCertDir, Name: options.InjectionName, Namespace: options.SystemNamespace,
 			ClientCAFile: options.InjectionClientCAFile,
 		})

@@ -46,11 +46,21 @@ const (
 	RestartedAtAnnotation = "upkeep.dev/restarted-at"
 )
 
+// Names of pinned config.
+const (
+	// PinsAnnotation, on a pod template and its pods, names the copy that is read in place of each source.
+	PinsAnnotation = "upkeep.dev/pins"
+	// PinLabel marks a copy. Its value is the version of the copy's format.
+	PinLabel = "upkeep.dev/pin"
+	// PinOfAnnotation, on a copy, is the name of its source.
+	PinOfAnnotation = "upkeep.dev/pin-of"
+)
+
 // ReloadProgressAnnotation says how far a reload in place is with a pod. Writing it also makes the kubelet refresh
 // the pod's volumes.
 const ReloadProgressAnnotation = "upkeep.dev/reload-progress"
 
-// InjectionWebhook names the mutating webhook that gives workloads their volumes as they are written.
+// InjectionWebhook names the mutating webhook that gives workloads their volumes, and pods their pinned config, as they are written.
 const InjectionWebhook = "inject.upkeep.dev"
 
 // RevertFinalizer keeps a deleted VolumePatch until its volumes are off again.

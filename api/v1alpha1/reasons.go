@@ -55,6 +55,8 @@ const (
 	ReasonKeyUnavailable   = "KeyUnavailable"
 	ReasonReloading        = "Reloading"
 	ReasonPortNotFound     = "PortNotFound"
+	ReasonUnpinned         = "Unpinned"
+	ReasonNoWebhook        = "NoWebhook"
 )
 
 // Reasons of VolumePatch and ClusterVolumePatch.

@@ -70,6 +70,7 @@ type ClusterReloadPolicySpec struct {
 
 // ReloadPolicySpec says which workloads restart, for what, and how fast.
 // +kubebuilder:validation:XValidation:rule="!has(self.reload) || has(self.strategy) && self.strategy == 'InPlace'",message="reload needs strategy: InPlace"
+// +kubebuilder:validation:XValidation:rule="!has(self.pin) || has(self.strategy) && self.strategy == 'Pinned'",message="pin needs strategy: Pinned"
 type ReloadPolicySpec struct {
 	// Targets are the workloads. They start in this order, then by name.
 	// +listType=atomic
@@ -98,8 +99,9 @@ type ReloadPolicySpec struct {
 	// +optional
 	Windows []Window `json:"windows,omitempty"`
 
-	// Strategy is Template; Evict, to replace pods without ever writing the pod template; or InPlace, to give running pods
-	// the files that their kubelet can refresh, and restart as Template does for any other change.
+	// Strategy is Template; Evict, to replace pods without ever writing the pod template; InPlace, to give running pods
+	// the files that their kubelet can refresh, and restart as Template does for any other change; or Pinned, to have each pod
+	// read an immutable copy of its config, as that was for its revision.
 	// +kubebuilder:default=Template
 	// +optional
 	Strategy Strategy `json:"strategy,omitempty"`
@@ -108,16 +110,29 @@ type ReloadPolicySpec struct {
 	// +optional
 	Reload *Reload `json:"reload,omitempty"`
 
+	// Pin says what is copied, under the strategy Pinned. Without it, only ConfigMaps are.
+	// +optional
+	Pin *Pin `json:"pin,omitempty"`
+
 	// Rollout paces the restarts.
 	// +kubebuilder:default={}
 	// +optional
 	Rollout ReloadRollout `json:"rollout,omitzero"`
 
-	// History keeps the recent values of the sources. It is off unless it is given, or rollout.onFailure is Rollback.
+	// History keeps the recent values of the sources. It is off unless it is given, or rollout.onFailure is Rollback under any
+	// strategy but Pinned.
 	// +optional
 	History *History `json:"history,omitempty"`
 
 	Controls `json:",inline"`
+}
+
+// Pin says which sources pods read from copies.
+type Pin struct {
+	// Secrets copies Secrets too, except those that have a controller, and certificates and tokens, which expire.
+	// +kubebuilder:default=false
+	// +optional
+	Secrets bool `json:"secrets,omitempty"`
 }
 
 // History says which values are kept, in Secrets beside their sources.
@@ -196,7 +211,8 @@ type ReloadRollout struct {
 	Pacing `json:",inline"`
 
 	// OnFailure is Halt, which holds the workloads that wait for the same change; Rollback, which also writes the last
-	// good data back to the source; or Continue.
+	// good data back to the source; or Continue. Under the strategy Pinned, no source is written: with Halt the workload that
+	// failed goes back to its earlier config, and with Rollback so do all that got the change.
 	// +kubebuilder:default=Halt
 	// +kubebuilder:validation:Enum=Halt;Continue;Rollback
 	// +optional
@@ -226,7 +242,7 @@ const (
 )
 
 // Strategy is how pods get a change.
-// +kubebuilder:validation:Enum=Template;Evict;InPlace
+// +kubebuilder:validation:Enum=Template;Evict;InPlace;Pinned
 type Strategy string
 
 // The values of strategy.
@@ -234,4 +250,5 @@ const (
 	StrategyTemplate Strategy = "Template"
 	StrategyEvict    Strategy = "Evict"
 	StrategyInPlace  Strategy = "InPlace"
+	StrategyPinned   Strategy = "Pinned"
 )

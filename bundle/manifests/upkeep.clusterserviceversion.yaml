@@ -170,13 +170,17 @@ spec:
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
       - description: History keeps the recent values of the sources. It is off unless
-          it is given, or rollout.onFailure is Rollback.
+          it is given, or rollout.onFailure is Rollback under any strategy but Pinned.
         displayName: history
         path: history
       - description: NamespaceSelector picks the namespaces. An empty one picks them
           all.
         displayName: namespaceSelector
         path: namespaceSelector
+      - description: Pin says what is copied, under the strategy Pinned. Without it,
+          only ConfigMaps are.
+        displayName: pin
+        path: pin
       - description: Reload tells the application of its new files, under the strategy
           InPlace. Without it, they are only refreshed.
         displayName: reload
@@ -188,8 +192,10 @@ spec:
         displayName: sources
         path: sources
       - description: Strategy is Template; Evict, to replace pods without ever writing
-          the pod template; or InPlace, to give running pods the files that their
-          kubelet can refresh, and restart as Template does for any other change.
+          the pod template; InPlace, to give running pods the files that their kubelet
+          can refresh, and restart as Template does for any other change; or Pinned,
+          to have each pod read an immutable copy of its config, as that was for its
+          revision.
         displayName: strategy
         path: strategy
       - description: Suspend stops all action. What becomes due meanwhile happens
@@ -451,9 +457,13 @@ spec:
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:booleanSwitch
       - description: History keeps the recent values of the sources. It is off unless
-          it is given, or rollout.onFailure is Rollback.
+          it is given, or rollout.onFailure is Rollback under any strategy but Pinned.
         displayName: history
         path: history
+      - description: Pin says what is copied, under the strategy Pinned. Without it,
+          only ConfigMaps are.
+        displayName: pin
+        path: pin
       - description: Reload tells the application of its new files, under the strategy
           InPlace. Without it, they are only refreshed.
         displayName: reload
@@ -465,8 +475,10 @@ spec:
         displayName: sources
         path: sources
       - description: Strategy is Template; Evict, to replace pods without ever writing
-          the pod template; or InPlace, to give running pods the files that their
-          kubelet can refresh, and restart as Template does for any other change.
+          the pod template; InPlace, to give running pods the files that their kubelet
+          can refresh, and restart as Template does for any other change; or Pinned,
+          to have each pod read an immutable copy of its config, as that was for its
+          revision.
         displayName: strategy
         path: strategy
       - description: Suspend stops all action. What becomes due meanwhile happens
@@ -1099,6 +1111,7 @@ spec:
         - apiGroups:
           - ""
           resources:
+          - configmaps
           - podtemplates
           verbs:
           - create
@@ -1187,8 +1200,9 @@ spec:
       - CREATE
       resources:
       - pods
+      - podtemplates
       scope: Namespaced
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     targetPort: 9443
     timeoutSeconds: 3
     type: MutatingAdmissionWebhook

@@ -406,7 +406,7 @@ spec:
       (variables.resources[19][0] == '*' ? ' (neither a built-in kind nor plural.group)' : '') + variables.refusals[1]
     reason: Forbidden
   - expression: |-
-      !(has(object.spec.history) || object.spec.?rollout.?onFailure.orValue('') == 'Rollback') ||
+      !(has(object.spec.history) || object.spec.?rollout.?onFailure.orValue('') == 'Rollback' && !(object.spec.?strategy.orValue('') == 'Pinned')) ||
       authorizer.group('').resource('configmaps').namespace(variables.scope).check('get').allowed()
     messageExpression: "'spec.history: you may not get configmaps' + variables.refusals[1]"
     reason: Forbidden
@@ -416,12 +416,12 @@ spec:
     messageExpression: "'spec.history.secrets: you may not get secrets' + variables.refusals[1]"
     reason: Forbidden
   - expression: |-
-      !(object.spec.?rollout.?onFailure.orValue('') == 'Rollback') ||
+      !(object.spec.?rollout.?onFailure.orValue('') == 'Rollback' && !(object.spec.?strategy.orValue('') == 'Pinned')) ||
       authorizer.group('').resource('configmaps').namespace(variables.scope).check('patch').allowed()
     messageExpression: "'spec.rollout.onFailure: you may not patch configmaps' + variables.refusals[1]"
     reason: Forbidden
   - expression: |-
-      !(object.spec.?rollout.?onFailure.orValue('') == 'Rollback' && object.spec.?history.?secrets.orValue(false)) ||
+      !(object.spec.?rollout.?onFailure.orValue('') == 'Rollback' && !(object.spec.?strategy.orValue('') == 'Pinned') && object.spec.?history.?secrets.orValue(false)) ||
       authorizer.group('').resource('secrets').namespace(variables.scope).check('patch').allowed()
     messageExpression: "'spec.rollout.onFailure: you may not patch secrets' + variables.refusals[1]"
     reason: Forbidden
@@ -429,6 +429,26 @@ spec:
       !(object.spec.?strategy.orValue('') == 'InPlace') ||
       authorizer.group('').resource('pods').namespace(variables.scope).check('patch').allowed()
     messageExpression: "'spec.strategy: you may not patch pods' + variables.refusals[1]"
+    reason: Forbidden
+  - expression: |-
+      !(object.spec.?strategy.orValue('') == 'Pinned') ||
+      authorizer.group('').resource('configmaps').namespace(variables.scope).check('get').allowed()
+    messageExpression: "'spec.strategy: you may not get configmaps' + variables.refusals[1]"
+    reason: Forbidden
+  - expression: |-
+      !(object.spec.?strategy.orValue('') == 'Pinned') ||
+      authorizer.group('').resource('configmaps').namespace(variables.scope).check('create').allowed()
+    messageExpression: "'spec.strategy: you may not create configmaps' + variables.refusals[1]"
+    reason: Forbidden
+  - expression: |-
+      !(object.spec.?pin.?secrets.orValue(false)) ||
+      authorizer.group('').resource('secrets').namespace(variables.scope).check('get').allowed()
+    messageExpression: "'spec.pin.secrets: you may not get secrets' + variables.refusals[1]"
+    reason: Forbidden
+  - expression: |-
+      !(object.spec.?pin.?secrets.orValue(false)) ||
+      authorizer.group('').resource('secrets').namespace(variables.scope).check('create').allowed()
+    messageExpression: "'spec.pin.secrets: you may not create secrets' + variables.refusals[1]"
     reason: Forbidden
   - expression: |-
       !(object.spec.?reload.?exec.hasValue()) ||

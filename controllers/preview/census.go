@@ -17,6 +17,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/pin"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/delivery"
@@ -39,6 +40,8 @@ type censusPod struct {
 	delivery.Pod
 	key  client.ObjectKey
 	uses []refs.Use
+	// copies has the pin of each source that it reads from a copy. uses name the sources all the same.
+	copies map[refs.Object]pin.Pin
 	// labels are kept only of a terminating pod, and job only of a Job's.
 	labels labels.Set
 	job    types.UID
@@ -99,7 +102,15 @@ func (c *census) addPod(object client.Object) {
 		return
 	}
 	c.state.Assume(kinds.Pods, pod) // It may be newer than the view.
-	p := &censusPod{Pod: described, key: client.ObjectKeyFromObject(pod), uses: refs.Of(&pod.Spec)}
+	p := &censusPod{Pod: described, key: client.ObjectKeyFromObject(pod), copies: map[refs.Object]pin.Pin{}}
+	consumed, sources := refs.Consumed(refs.Of(&pod.Spec)), map[refs.Object]string{}
+	for _, each := range pin.Parse(pod.Annotations[v1alpha1.PinsAnnotation]).All() {
+		if slices.Contains(consumed, each.Copy) {
+			p.copies[each.Source], sources[each.Copy] = each, each.Source.Name
+		}
+	}
+	refs.Rename(&pod.Spec, sources)
+	p.uses = refs.Of(&pod.Spec)
 	if p.Terminating {
 		p.labels = pod.Labels
 	}
@@ -176,9 +187,14 @@ func (c *census) describe(pod *censusPod, source refs.Object, report Reporter) d
 	u := owner.consumer
 	p.Outdated, p.Leaving, p.Replace = owner.outdated, owner.leaving || pod.job != "", replacement(pod, u)
 	for _, use := range pod.uses {
-		if use.Object == source {
-			p.Uses = append(p.Uses, delivery.Use{Key: use.Key, Via: use.Via, By: c.methodOf(u, use)})
+		if use.Object != source {
+			continue
 		}
+		described := delivery.Use{Key: use.Key, Via: use.Via, By: c.methodOf(u, use)}
+		if its, pinned := pod.copies[source]; pinned {
+			described.Copy = c.compareCopy(pod.key.Namespace, its, use.Key)
+		}
+		p.Uses = append(p.Uses, described)
 	}
 	if u == nil {
 		return p

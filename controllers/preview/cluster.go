@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"upkeep.dev/upkeep/controllers/internal/cluster"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
@@ -47,6 +49,10 @@ type Cluster struct {
 	state  *state.Cluster
 	// assumed are the workloads that the view has otherwise than the API server.
 	assumed map[workload.Key]*unstructured.Unstructured
+	// repinned are those of them that the webhook would pin to the present values.
+	repinned map[workload.Key]bool
+	// revisions are those that have pins, by their owner. Only Explain reads them.
+	revisions map[types.UID][]revision
 	// secretsErr says why the view has no Secrets. Those who may only view a namespace cannot list them.
 	secretsErr error
 	// unlisted are the resources that the caller may not list.
@@ -73,6 +79,7 @@ func connect(config *rest.Config, options Options) (*Cluster, error) {
 
 // limitTo begins an empty view of some namespaces, or with none, of the cluster.
 func (c *Cluster) limitTo(namespaces []string) (err error) {
+	c.repinned = map[workload.Key]bool{}
 	c.options.Namespaces, c.assumed = namespaces, map[workload.Key]*unstructured.Unstructured{}
 	view := state.Options{Namespaces: namespaces, CustomKinds: c.declared, SystemNamespace: c.options.SystemNamespace}
 	if c.shared, err = cluster.Connect(c.config, view); err == nil {

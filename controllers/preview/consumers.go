@@ -149,6 +149,8 @@ func (u *consumer) arrival(use refs.Use, catalog config.Catalog) (Arrival, strin
 // delivery is the arrival of a change that the governing policy acts on.
 func (u *consumer) delivery(use refs.Use, catalog config.Catalog) (Arrival, string) {
 	switch inPlace := u.rules.Limits.Reloading; {
+	case use.Via != refs.Named && u.pins(use.Object, catalog):
+		return ArrivesByRestart, fmt.Sprintf("%s restarts the pods, and pins the new ones to a copy", u.policy)
 	case !u.rules.InPlace:
 		return ArrivesByRestart, fmt.Sprintf("%s restarts the pods", u.policy)
 	case !u.rules.ReloadsInPlace(u.workload, catalog, use):

@@ -123,7 +123,8 @@ func (d *Delivery) OfPolicy(ctx context.Context, policy v1alpha1.ObjectStatus, l
 	sources, err := census.readSources(ctx, followers)
 	for _, key := range slices.SortedFunc(maps.Keys(sources), byNamespaceAndName) {
 		left = append(left, slices.DeleteFunc(d.judge(census, key, sources[key], report), func(l Left) bool {
-			return !slices.Contains(followers[key], census.owners[client.ObjectKey{Namespace: l.Namespace, Name: l.Name}].consumer)
+			owner := census.owners[client.ObjectKey{Namespace: l.Namespace, Name: l.Name}].consumer
+			return !slices.ContainsFunc(followers[key], func(u *consumer) bool { return u == owner || u.ref.Kind == l.Kind && u.ref.Name == l.Name })
 		})...)
 	}
 	return left, err
@@ -162,6 +163,9 @@ func (d *Delivery) judge(c *census, key sourceKey, source delivery.Source, repor
 	for _, l := range delivery.Judge(q) {
 		pod := v1alpha1.ObjectStatus{Kind: "Pod", Namespace: key.namespace, Name: l.Pod, Reason: string(l.Cause), Message: l.Message}
 		left = append(left, Left{pod, l.Stuck})
+	}
+	if len(left) == 0 {
+		return c.pinnedTemplates(key, report)
 	}
 	return left
 }

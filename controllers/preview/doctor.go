@@ -65,6 +65,7 @@ func (c *Cluster) Doctor(ctx context.Context, objects []*unstructured.Unstructur
 		if u.workload != nil {
 			e.overlaps(u.workload)
 			e.strays(u.workload, pods)
+			e.stillPinned(u)
 		}
 		e.dangling(u)
 		e.uncovered(u)
@@ -111,7 +112,9 @@ func (e *examination) strays(w *workload.Workload, pods []*corev1.Pod) {
 }
 
 func (e *examination) dangling(u *consumer) {
-	known := slices.DeleteFunc(slices.Clone(u.uses), func(use refs.Use) bool { return !e.knows(use.Object) })
+	known := slices.DeleteFunc(slices.Clone(u.uses), func(use refs.Use) bool {
+		return !e.knows(use.Object) || e.state.Copy(u.ref.Namespace, use.Object) != nil
+	})
 	for _, lack := range config.Lacking(e.state, u.ref.Namespace, known) {
 		e.findf(u.ref, ReasonDanglingReference, "%s, so new pods cannot start", lack)
 	}

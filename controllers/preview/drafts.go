@@ -232,9 +232,13 @@ func (c *Cluster) assumeSources(sources []client.Object) {
 
 func (c *Cluster) assumeWorkload(resource schema.GroupResource, object *unstructured.Unstructured) error {
 	typed, err := c.typed(object)
-	if err == nil {
-		c.state.Assume(resource, typed)
-		c.assumed[workload.Key{Resource: resource, Namespace: object.GetNamespace(), Name: object.GetName()}] = object
+	if err != nil {
+		return err
 	}
-	return err
+	key := workload.Key{Resource: resource, Namespace: object.GetNamespace(), Name: object.GetName()}
+	before := c.state.Workload(key)
+	c.state.Assume(resource, typed)
+	after := c.state.Workload(key)
+	c.assumed[key], c.repinned[key] = object, c.repinned[key] || before != nil && after != nil && after.Pins() != "" && after.Pins() != before.Pins()
+	return nil
 }

@@ -59,6 +59,9 @@ func (c *Cluster) Explain(ctx context.Context, kind schema.GroupVersionKind, nam
 		c.warnf("you may not list Secrets, so it is not known whether they exist or have changed")
 	}
 	consumers, _, err := c.consumers(ctx)
+	if err == nil && slices.ContainsFunc(consumers, func(u *consumer) bool { return len(u.pinsInForce(c.state)) > 0 }) {
+		c.revisions, err = c.pinnedRevisions(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -173,6 +176,9 @@ func (c *Cluster) link(u *consumer, object refs.Object) (link Link) {
 		included := Use{Via: "sources.include"}
 		included.Arrival, included.Message = u.delivery(refs.Use{Object: object}, c.state)
 		link.Uses = append(link.Uses, included)
+	}
+	if u.workload != nil && u.pins(object, c.state) {
+		link.Notes = append(link.Notes, c.describeRevisions(u.workload, object)...)
 	}
 	if u.stale != nil && slices.Contains(u.stale.Sources, object.String()) {
 		link.Notes = append(link.Notes, v1alpha1.ReasonPossiblyStale+": "+u.stale.Outcome().Message)

@@ -36,6 +36,8 @@ type Revision struct {
 	Undoes int64 `json:"undoes,omitempty"`
 	// Current means that the source has this value now.
 	Current bool `json:"current,omitempty"`
+	// Copy is set for a source that has no history, and whose pinned copies stand for one. Written is then when that was made.
+	Copy string `json:"copy,omitempty"`
 	// Diff is for a ConfigMap, and on request: the change from the revision before, in unified format.
 	Diff string `json:"diff,omitempty"`
 }
@@ -48,6 +50,8 @@ type History struct {
 	cluster *Cluster
 	store   store.History
 	log     history.Log
+	// copied has the data of each revision, if those are copies of a ConfigMap.
+	copied []history.Data
 	// live and data are the source as it is.
 	live *config.Source
 	data history.Data
@@ -64,7 +68,10 @@ func HistoryOf(ctx context.Context, config *rest.Config, options Options, kind, 
 	if h.live, h.data, err = h.store.Read(ctx); err != nil {
 		return nil, err
 	}
-	if h.log, err = h.store.Log(ctx); err != nil {
+	// Whoever may not read history may still read the copies of a ConfigMap.
+	if h.log, err = h.store.Log(ctx); len(h.log) == 0 && h.readCopies(ctx) == nil && len(h.Revisions) > 0 {
+		return h, nil
+	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", h.store.Source, err)
 	} else if len(h.log) == 0 {
 		return nil, fmt.Errorf("%s has no history in namespace %s; a ReloadPolicy keeps one if it has spec.history, "+
@@ -90,6 +97,9 @@ func (h *History) AddDiffs(ctx context.Context) error {
 		return errors.New("--diff is for ConfigMaps; the values of a Secret are not shown")
 	}
 	var before history.Data
+	for i, data := range slices.Backward(h.copied) {
+		h.Revisions[i].Diff, before = diffOf(before, data), data
+	}
 	for i, entry := range slices.Backward(h.log) {
 		data, err := h.store.Load(ctx, entry)
 		if err != nil {
@@ -128,6 +138,9 @@ func linesOf(data history.Data) (lines []string) {
 // the revision. The write fails if the source has changed since the history was read. Unless the manager is known to have
 // stored the revision, consent is shown what would change, with no value of a Secret, and has the last word.
 func (h *History) Undo(ctx context.Context, to int64, fieldManager string, consent func(change string) error) (int64, error) {
+	if len(h.log) == 0 {
+		return 0, fmt.Errorf("%s has no history, only pinned copies; kubectl rollout undo gives a workload its earlier config", h.store.Source)
+	}
 	present := ""
 	if h.Revisions[0].Current {
 		present = h.log[0].ID

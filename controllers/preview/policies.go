@@ -75,6 +75,8 @@ func (c *Cluster) reloads(
 	return all, nil
 }
 
+const byTheseFiles = "the rollout that these files start gives it the current config"
+
 // forFiles corrects a plan for what the planner cannot know: that its changes come from files, and that the caller may lack the key.
 func (c *Cluster) forFiles(planned engine.Planned, hasKey bool) rollout.Step {
 	w, step := planned.Workload, planned.Step
@@ -83,8 +85,11 @@ func (c *Cluster) forFiles(planned engine.Planned, hasKey bool) rollout.Step {
 	case w.Annotations[v1alpha1.ReloadRecordAnnotation] == "" && step.Start != nil:
 		return rollout.Step{Outcome: outcome.Noted.Because(v1alpha1.ReasonPossiblyStale,
 			"these files change its config as it is adopted, and adoption restarts nothing; apply the policy first")}
+	case c.repinned[w.Key] && step.Demand != nil:
+		// The webhook has pinned the dry run to the sources as they are, and not as the files would leave them.
+		return rollout.Step{Outcome: outcome.Reconciling.Because(v1alpha1.ReasonRolling, byTheseFiles)}
 	case step.Reason == v1alpha1.ReasonRolling && step.Start == nil && c.assumed[w.Key] != nil:
-		step.Message = "the rollout that these files start gives it the current config"
+		step.Message = byTheseFiles
 	case step.Reason == v1alpha1.ReasonUnavailable && c.assumed[w.Key] != nil, step.Reason == v1alpha1.ReasonRecording:
 		step.Outcome = noReason
 	case step.Reason == v1alpha1.ReasonRebaselined && !hasKey:

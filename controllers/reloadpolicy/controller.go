@@ -42,13 +42,15 @@ type reconciler struct {
 	cluster.Shared
 	engine    *engine.Engine[reload.Memo]
 	histories *histories
+	pinner    pinner
 }
 
 // Setup adds the controller to a manager.
 func Setup(mgr manager.Manager, options Options) error {
-	e, workloadsAndSources := cluster.NewEngine[reload.Memo](options.Shared, options.Writer)
+	e, workloadsAndSources := cluster.NewEngine[reload.Memo](options.Shared, copyingWriter{options.Writer, options.Shared})
 	r := &reconciler{Shared: options.Shared, engine: e}
 	r.histories = &histories{Shared: options.Shared, engine: e}
+	r.pinner = pinner{options.State, &reach{Shared: options.Shared, replan: r.replan}, &copies{Shared: options.Shared, replan: r.replan}}
 	err := cluster.NewController(mgr, "reloadpolicy").
 		WatchesRawSource(r.Watch(cluster.Itself, kinds.ReloadKinds...)).
 		WatchesRawSource(r.Watch(r.rivals, kinds.ReloadKinds...)).
@@ -57,7 +59,15 @@ func Setup(mgr manager.Manager, options Options) error {
 	if err != nil {
 		return fmt.Errorf("setting up ReloadPolicies: %w", err)
 	}
-	return errors.Join(setupDigestKey(mgr, options.Shared), setupAnnotated(mgr, options), r.histories.setup(mgr))
+	return errors.Join(setupDigestKey(mgr, options.Shared), setupAnnotated(mgr, options), r.histories.setup(mgr),
+		r.pinner.reach.setup(mgr), r.pinner.copies.setup(mgr))
+}
+
+// replan has the workloads of a namespace planned again.
+func (r *reconciler) replan(namespace string) {
+	for _, policy := range r.engine.Notice(engine.Change{Namespace: namespace}) {
+		r.engine.Queue.AddAfter(policy, 0)
+	}
 }
 
 // rivals names the policies that may gain or lose a workload when another comes, goes or is edited.
@@ -90,7 +100,7 @@ func (r *reconciler) Reconcile(ctx context.Context, name outcome.Ref) (reconcile
 	if forbidden.Reason != "" {
 		r.engine.Queue.AddAfter(name, podhooks.RecheckRights)
 	}
-	planner := reload.Planner{Key: key, Catalog: r.State, Kubelets: r.State, Histories: r.histories, Forbidden: forbidden}
+	planner := reload.Planner{Key: key, Catalog: r.State, Kubelets: r.State, Histories: r.histories, Pinner: r.pinner, Forbidden: forbidden}
 	planned := all[at].forEngine(r.Shared, all, planner)
 	planned.OnFailures = r.histories.noticeFailures
 	if keepsHistory(all[at].Policy) {

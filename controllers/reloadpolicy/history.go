@@ -7,12 +7,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -51,8 +49,7 @@ type histories struct {
 	engine *engine.Engine[reload.Memo]
 	// troubles has, by source, why its last write failed or was not made. unwantedSince is for gracePeriod.
 	troubles, unwantedSince sync.Map
-	// queue is nil until the controller has started.
-	queue atomic.Pointer[engine.Queue]
+	queue                   lateQueue
 }
 
 func (h *histories) setup(mgr manager.Manager) error {
@@ -61,23 +58,19 @@ func (h *histories) setup(mgr manager.Manager) error {
 		// A leader that takes over hears no change of what is there already.
 		WatchesRawSource(h.Watch(h.concerned, kinds.Secrets)).
 		WatchesRawSource(h.Watch(h.concerned, kinds.ReloadKinds...)).
-		WatchesRawSource(cluster.Source(func(_ context.Context, q workqueue.TypedRateLimitingInterface[outcome.Ref]) error {
-			h.queue.Store(new(engine.Queue(q)))
-			return nil
-		})).
+		WatchesRawSource(h.queue.source()).
 		Complete(h)
 }
 
 // noticeFailures wakes the sources of some failures, in each namespace that they bear on.
 func (h *histories) noticeFailures(failures []rollout.FailedChange) {
-	queue := h.queue.Load()
 	for _, f := range failures {
 		source := drift.ParseInput(f.Input).Object
-		if queue == nil || source.Kind != refs.ConfigMap && source.Kind != refs.Secret {
+		if source.Kind != refs.ConfigMap && source.Kind != refs.Secret {
 			continue
 		}
 		for _, namespace := range append([]string{f.Workload.Namespace}, f.AwaitedIn...) {
-			(*queue).AddAfter(sourceRef(namespace, source), 0)
+			h.queue.addAfter(sourceRef(namespace, source), 0)
 		}
 	}
 }

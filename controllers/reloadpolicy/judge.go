@@ -2,7 +2,6 @@ package reloadpolicy
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"upkeep.dev/upkeep/controllers/internal/cluster"
@@ -36,17 +35,16 @@ func (j *Judge) Judge(w *workload.Workload, pods *workload.Pods, released time.T
 	if readable, _ := view.Readable(w.Namespace); !readable {
 		return &health.Problem{Detail: "its config cannot be read just now"}
 	}
-	governor := governorOf(w, contenders(j.policies, nil), view.NamespaceLabels)
-	at := slices.IndexFunc(j.policies, func(p *reloadPolicy) bool { return governor == &p.contender })
-	if at < 0 {
+	p := governing(j.policies, w, view)
+	if p == nil {
 		return reload.Ungoverned(w, pods.Items, view, released)
 	}
-	p := j.policies[at]
 	rules, err := reload.Compile(p.Ref.Kind, p, p.Reload)
 	if err != nil || j.keyErr != nil {
 		return &health.Problem{Failed: true, Detail: p.Ref.String() + ", which governs it, is Stalled"}
 	}
-	planner := reload.Planner{Rules: rules, Key: j.key, Catalog: view, Kubelets: view, Histories: &histories{Shared: j.shared}}
+	planner := readingPlanner(j.shared, j.key)
+	planner.Rules = rules
 	podsOf := func() *workload.Pods { return pods }
 	return planner.Undelivered(rollout.View{
 		Workload: w, Now: j.shared.Clock.Now(), Pods: podsOf, WatchedPods: podsOf, Accepted: gate.Instant{Time: released.Add(-time.Second)},

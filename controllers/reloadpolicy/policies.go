@@ -2,6 +2,7 @@ package reloadpolicy
 
 import (
 	"cmp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -57,6 +58,30 @@ func contenders(all []*reloadPolicy, asking *reloadPolicy) []*contender {
 		}
 	}
 	return found
+}
+
+// governing returns the one of some policies that governs a workload, or nil.
+func governing(all []*reloadPolicy, w *workload.Workload, view *state.Cluster) *reloadPolicy {
+	governor := governorOf(w, contenders(all, nil), view.NamespaceLabels)
+	if at := slices.IndexFunc(all, func(p *reloadPolicy) bool { return governor == &p.contender }); at >= 0 {
+		return all[at]
+	}
+	return nil
+}
+
+// pins takes nil.
+func (p *reloadPolicy) pins() bool { return p != nil && p.Reload.Strategy == v1alpha1.StrategyPinned }
+
+// pinRules returns nil unless a policy pins. One that is wrong holds its workloads as they are, so their pins stay in force.
+func (p *reloadPolicy) pinRules() *reload.Rules {
+	if !p.pins() {
+		return nil
+	}
+	rules, err := reload.Compile(p.Ref.Kind, p, p.Reload)
+	if err != nil {
+		rules, _ = reload.Compile(p.Ref.Kind, p, &v1alpha1.ReloadPolicySpec{Strategy: p.Reload.Strategy, Pin: p.Reload.Pin})
+	}
+	return rules
 }
 
 // forEngine gives a planner a policy's rules. A policy that is wrong still governs, so that no other acts in its place.

@@ -54,8 +54,7 @@ func NewPreviewer(
 func (p *Previewer) Preview(ctx context.Context) (map[outcome.Ref]engine.Forecast, error) {
 	forecasts := map[outcome.Ref]engine.Forecast{}
 	for _, each := range p.policies {
-		planner := reload.Planner{Key: p.key, Catalog: p.shared.State, Kubelets: p.shared.State, Histories: &histories{Shared: p.shared}}
-		planned := each.forEngine(p.shared, p.policies, planner)
+		planned := each.forEngine(p.shared, p.policies, readingPlanner(p.shared, p.key))
 		forecast, err := engine.Preview(ctx, p.shared.State, planned, p.memos[each.Ref], p.shared.Clock.Now())
 		if err != nil {
 			return nil, err
@@ -65,13 +64,16 @@ func (p *Previewer) Preview(ctx context.Context) (map[outcome.Ref]engine.Forecas
 	return forecasts, nil
 }
 
+// readingPlanner returns a planner, with no rules yet, whose plans are not carried out.
+func readingPlanner(shared cluster.Shared, key drift.DigestKey) reload.Planner {
+	view := shared.State
+	return reload.Planner{Key: key, Catalog: view, Kubelets: view, Histories: &histories{Shared: shared}, Pinner: viewOnly{view}}
+}
+
 // Governor returns the policy that governs a workload and its spec, which is nil if there is none.
 func (p *Previewer) Governor(w *workload.Workload) (outcome.Ref, *v1alpha1.ReloadPolicySpec) {
-	governor := governorOf(w, contenders(p.policies, nil), p.shared.State.NamespaceLabels)
-	for _, each := range p.policies {
-		if governor == &each.contender {
-			return each.Ref, each.Reload
-		}
+	if governor := governing(p.policies, w, p.shared.State); governor != nil {
+		return governor.Ref, governor.Reload
 	}
 	return outcome.Ref{}, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/test/internal/harness"
+	"upkeep.dev/upkeep/test/internal/nodesim"
 )
 
 func startRollouts() {
@@ -59,6 +60,47 @@ var _ = Describe("Argo Rollouts", Ordered, ContinueOnFailure, func() {
 			force("app")
 		}
 		Consistently(replicaSets, quiet).WithArguments(ns).Should(HaveLen(3))
+	})
+
+	It("keeps the stable pods of an aborted canary, and new ones, on their pinned config", func() {
+		inject()
+		policy := &v1alpha1.ReloadPolicy{ObjectMeta: ns.Meta("web")}
+		ns.Apply(harness.Policy("ReloadPolicy", "web", targets, "strategy: Pinned"))
+		harness.Await(policy, "Ready", "Unpinned")
+		force("app2")
+		runs("app2")
+		harness.Await(policy, "Ready", "UpToDate")
+		ns.MustKubectl("patch", "rollout/web", "--type=merge", "-p", `{"spec": {"replicas": 2, "strategy": {"canary": {"steps": [{"setWeight": 50}, {"pause": {}}]}}}}`)
+		ns.AwaitPods("app=web", 2)
+
+		ns.Apply(mode("v1"))
+		harness.Await(policy, "Reconciling", "Paused")
+		Expect(ns.Env("app=web", "MODE")).To(ConsistOf("v0", "v1"))
+		ns.MustKubectl("patch", "rollout/web", "--subresource=status", "--type=merge", "-p", `{"status": {"abort": true}}`)
+		Expect(harness.Await(policy, "Stalled", "RolloutFailed")).To(ContainSubstring("aborted"))
+		Eventually(ns.Env).WithArguments("app=web", "MODE").Should(ConsistOf("v0", "v0"))
+		stable := ns.PodUIDs("app=web")
+		ns.MustKubectl("delete", "pods", "--all")
+		Eventually(ns.PodUIDs).WithArguments("app=web").Should(And(HaveLen(2), Not(ContainElement(BeElementOf(stable)))))
+		Eventually(ns.Env).WithArguments("app=web", "MODE").Should(ConsistOf("v0", "v0"))
+	})
+
+	It("takes a crashing config back to the stable ReplicaSet, whose pods stay", func() {
+		inject()
+		policy := &v1alpha1.ReloadPolicy{ObjectMeta: ns.Meta("web")}
+		ns.Apply(harness.Policy("ReloadPolicy", "web", targets, "strategy: Pinned, rollout: {maxRestarts: 1}"))
+		harness.Await(policy, "Ready", "Unpinned")
+		force("app2")
+		runs("app2")
+		harness.Await(policy, "Ready", "UpToDate")
+		stable := ns.PodUIDs("app=web")
+		ns.Apply(mode(nodesim.Crashes))
+		harness.Await(policy, "Stalled", "RolledBack")
+		force("app2")
+		runs("app2")
+		Expect(ns.PodUIDs("app=web")).To(Equal(stable))
+		ns.Apply(mode("v1"))
+		harness.AwaitOutcome(policy, func() []string { return ns.Env("app=web", "MODE") }, ConsistOf("v1"))
 	})
 
 	It("deploys the next image after forced applies have made a patch back off", func() {

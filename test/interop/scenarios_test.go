@@ -98,6 +98,35 @@ func scenarios(newDeployer func(harness.Namespace) deployer) {
 		harness.AwaitReady(policy)
 	})
 
+	It("stays in sync while a pinned workload stays back from a bad commit, and rolls each once for the fix", func() {
+		inject()
+		pinned := reloading("strategy: Pinned, rollout: {canary: 1, maxRestarts: 1}")
+		tool.commit(mode("good"), pinned)
+		harness.AwaitReady(policy)
+		app := []string{pinned, web, harness.Workload{Name: "worker", Container: reading}.String()}
+		tool.commit(mode("good"), app...)
+		harness.AwaitOutcome(policy, func() map[string]string { return harness.Reasons(policy) }, And(HaveLen(2), HaveEach("UpToDate")))
+		ns.AwaitRolledOut()
+		pods := ns.PodUIDs("")
+
+		tool.commit(mode(nodesim.Crashes), app...)
+		harness.Await(policy, "Stalled", "RolledBack")
+		Eventually(ns.PodUIDs).WithArguments("").Should(Equal(pods))
+		for range 2 {
+			tool.correctDrift()
+		}
+		Consistently(ns.PodUIDs, quiet).WithArguments("").Should(Equal(pods))
+		ns.MustKubectl("delete", "pods", "--all")
+		Eventually(ns.Env).WithArguments("", "MODE").Should(HaveExactElements("good", "good"))
+		Expect(ns.MustKubectl("get", "configmap/config", "-o=jsonpath={.data.MODE}")).To(Equal(nodesim.Crashes))
+		Expect(ns.Rollouts()).To(Equal(rollouts{"web": 2}))
+
+		tool.commit(mode("fixed"), app...)
+		harness.AwaitOutcome(policy, func() []string { return ns.Env("", "MODE") }, HaveExactElements("fixed", "fixed"))
+		tool.correctDrift()
+		Consistently(ns.Rollouts, quiet).Should(Equal(rollouts{"web": 3, "worker": 1}))
+	})
+
 	DescribeTable("leaves a VolumePatch on a Deployment", func(injection bool, firstRollouts int) {
 		if injection {
 			inject()

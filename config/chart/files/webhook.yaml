@@ -10,11 +10,18 @@ clientConfig:
 failurePolicy: Ignore
 matchConditions:
 - expression: '!(request.resource.resource in [''pods'', ''jobs'', ''replicasets''])
-    || !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))'
-  name: not-made-from-a-template
-- expression: oldObject == null || oldObject.metadata.?annotations[?'upkeep.dev/volume-record'].hasValue()
-    && request.options.?fieldManager.orValue('') != 'upkeep'
-  name: new-or-has-volumes-to-keep
+    || !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+    || request.resource.resource == ''pods'' && object.metadata.?annotations[?''upkeep.dev/pins''].hasValue()'
+  name: pinned-or-not-made-from-a-template
+- expression: |-
+    oldObject == null || request.options.?fieldManager.orValue('') != 'upkeep' && (
+      oldObject.metadata.?annotations[?'upkeep.dev/volume-record'].hasValue() ||
+      oldObject.metadata.?annotations[?'upkeep.dev/reload-record'].orValue('').contains('"pins":') ||
+      oldObject.?spec.?template.?metadata.?annotations[?'upkeep.dev/pins'].hasValue())
+  name: new-or-has-volumes-or-pins-to-keep
+- expression: request.resource.resource != 'podtemplates' || request.?name.orValue('')
+    == 'upkeep-webhook-probe'
+  name: no-pod-template-but-the-probe
 name: inject.upkeep.dev
 namespaceSelector:
   matchExpressions:
@@ -75,6 +82,7 @@ rules:
   - CREATE
   resources:
   - pods
+  - podtemplates
   scope: Namespaced
-sideEffects: None
+sideEffects: NoneOnDryRun
 timeoutSeconds: 3

@@ -45,6 +45,7 @@ metadata:
   labels: {{- include "upkeep.labels" . | nindent 4 }}
 rules:
 {{- include "upkeep.rule" (list "podtemplates" "create") }}
+{{- include "upkeep.rule" (list "configmaps" "create, delete") }}
 {{- include "upkeep.rule" (list "mutatingwebhookconfigurations.admissionregistration.k8s.io" "update") }}
   resourceNames: [{{ $name }}]
 ---

@@ -77,8 +77,9 @@ spec:
                   to nothing else.
                 type: boolean
               history:
-                description: History keeps the recent values of the sources. It is
-                  off unless it is given, or rollout.onFailure is Rollback.
+                description: |-
+                  History keeps the recent values of the sources. It is off unless it is given, or rollout.onFailure is Rollback under any
+                  strategy but Pinned.
                 properties:
                   limit:
                     default: 5
@@ -92,6 +93,16 @@ spec:
                     default: false
                     description: Secrets keeps the values of Secrets too, and not
                       only those of ConfigMaps.
+                    type: boolean
+                type: object
+              pin:
+                description: Pin says what is copied, under the strategy Pinned. Without
+                  it, only ConfigMaps are.
+                properties:
+                  secrets:
+                    default: false
+                    description: Secrets copies Secrets too, except those that have
+                      a controller, and certificates and tokens, which expire.
                     type: boolean
                 type: object
               reload:
@@ -235,7 +246,8 @@ spec:
                     default: Halt
                     description: |-
                       OnFailure is Halt, which holds the workloads that wait for the same change; Rollback, which also writes the last
-                      good data back to the source; or Continue.
+                      good data back to the source; or Continue. Under the strategy Pinned, no source is written: with Halt the workload that
+                      failed goes back to its earlier config, and with Rollback so do all that got the change.
                     enum:
                     - Halt
                     - Continue
@@ -425,12 +437,14 @@ spec:
               strategy:
                 default: Template
                 description: |-
-                  Strategy is Template; Evict, to replace pods without ever writing the pod template; or InPlace, to give running pods
-                  the files that their kubelet can refresh, and restart as Template does for any other change.
+                  Strategy is Template; Evict, to replace pods without ever writing the pod template; InPlace, to give running pods
+                  the files that their kubelet can refresh, and restart as Template does for any other change; or Pinned, to have each pod
+                  read an immutable copy of its config, as that was for its revision.
                 enum:
                 - Template
                 - Evict
                 - InPlace
+                - Pinned
                 type: string
               suspend:
                 description: Suspend stops all action. What becomes due meanwhile
@@ -563,6 +577,8 @@ spec:
             x-kubernetes-validations:
             - message: 'reload needs strategy: InPlace'
               rule: '!has(self.reload) || has(self.strategy) && self.strategy == ''InPlace'''
+            - message: 'pin needs strategy: Pinned'
+              rule: '!has(self.pin) || has(self.strategy) && self.strategy == ''Pinned'''
           status:
             default:
               observedGeneration: -1

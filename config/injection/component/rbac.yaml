@@ -3,10 +3,14 @@ kind: ClusterRole
 metadata:
   name: upkeep-injection
 rules:
-# Only ever as a dry run, which checks a patch before it is injected. A PodTemplate runs nothing.
+# Only ever as a dry run, which checks a patch before it is injected, or that the webhook is reached. A PodTemplate runs nothing.
 - apiGroups: [""]
   resources: [podtemplates]
   verbs: [create]
+# The copies that pinned pods read. The manager has the same rights on Secrets already.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create, delete]
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations]
   resourceNames: [upkeep-injection]

@@ -11,7 +11,8 @@ webhooks:
     service: {namespace: upkeep-system, name: upkeep-injection, path: /inject, port: 443}
   failurePolicy: Ignore
   timeoutSeconds: 3
-  sideEffects: None
+  # It makes a pinned copy that a new pod needs, and that is missing.
+  sideEffects: NoneOnDryRun
   # For the sidecars that a later webhook adds.
   reinvocationPolicy: IfNeeded
   namespaceSelector:
@@ -23,17 +24,23 @@ webhooks:
   - {apiGroups: [batch], apiVersions: [v1], resources: [cronjobs], operations: [CREATE, UPDATE], scope: Namespaced}
   - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts], operations: [CREATE, UPDATE], scope: Namespaced}
   - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE], scope: Namespaced}
-  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods, podtemplates], operations: [CREATE], scope: Namespaced}
   # Most writes end here, in the API server.
   matchConditions:
-  - name: not-made-from-a-template
+  - name: pinned-or-not-made-from-a-template
     expression: >-
       !(request.resource.resource in ['pods', 'jobs', 'replicasets']) ||
-      !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
-  - name: new-or-has-volumes-to-keep
+      !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)) ||
+      request.resource.resource == 'pods' && object.metadata.?annotations[?'upkeep.dev/pins'].hasValue()
+  - name: new-or-has-volumes-or-pins-to-keep
     expression: >-
-      oldObject == null ||
-      oldObject.metadata.?annotations[?'upkeep.dev/volume-record'].hasValue() && request.options.?fieldManager.orValue('') != 'upkeep'
+      oldObject == null || request.options.?fieldManager.orValue('') != 'upkeep' && (
+        oldObject.metadata.?annotations[?'upkeep.dev/volume-record'].hasValue() ||
+        oldObject.metadata.?annotations[?'upkeep.dev/reload-record'].orValue('').contains('"pins":') ||
+        oldObject.?spec.?template.?metadata.?annotations[?'upkeep.dev/pins'].hasValue())
+  # The manager finds out by a dry run whether the webhook is reached.
+  - name: no-pod-template-but-the-probe
+    expression: request.resource.resource != 'podtemplates' || request.?name.orValue('') == 'upkeep-webhook-probe'
 ---
 apiVersion: v1
 kind: Service

@@ -123,6 +123,9 @@ func (s Shared) forEngine(change state.Change) (_ engine.Change, matters bool) {
 		return result, len(result.Sources) > 0
 	case change.Resource == kinds.Namespaces:
 		return engine.Change{Namespace: changed.Ref.Name}, change.Old == nil || before.Labels != after.Labels
+	case before.Copy != nil || after.Copy != nil:
+		result.Sources = present(before.Copy, after.Copy)
+		return result, true
 	case changed.Source != nil:
 		result.Sources = present(before.Source, after.Source)
 		return result, !config.Same(before.Source, after.Source)

@@ -27,6 +27,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/engine"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/gate"
+	"upkeep.dev/upkeep/controllers/internal/model/pin"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
@@ -51,6 +52,7 @@ type cluster struct {
 	onEdit func(*deployment, *workload.Edit)
 	fault  *fault
 	kubelet
+	shelf
 
 	// The view, and the watch events that are on their way to it.
 	sources     map[string]*config.Source
@@ -72,6 +74,7 @@ type deployment struct {
 	projected *workload.Workload
 	deleted   bool
 	replicaSet
+	revisions []revision
 
 	// snapshot and watchedPods are the view's.
 	snapshot    *workload.Workload
@@ -86,7 +89,7 @@ func newCluster() *cluster {
 		clock: clocktesting.NewFakePassiveClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)),
 		data:  map[string]map[string]string{}, configMaps: map[string]*corev1.ConfigMap{}, owners: map[string]map[string]string{},
 		sources: map[string]*config.Source{}, watchedData: map[string]map[string]string{}, onEdit: func(*deployment, *workload.Edit) {},
-		kubelet: kubelet{onStart: func(*deployment, *pod) {}},
+		kubelet: kubelet{onStart: func(*deployment, *pod) {}}, shelf: shelf{copies: map[string]storedCopy{}},
 	}
 }
 
@@ -310,8 +313,13 @@ func (c *cluster) patched(w *workload.Workload, edit *workload.Edit) (*deploymen
 		result.object, result.projected = d.object, d.projected
 		result.object.Annotations = labels.Merge(d.object.Annotations, labels.Set{edit.Annotation: edit.Record})
 		maps.DeleteFunc(result.object.Annotations, func(_, value string) bool { return value == "" })
+		template := &result.object.Spec.Template
 		if edit.Stamp != "" {
-			result.object.Spec.Template.Annotations, result.projected = map[string]string{v1alpha1.RestartedAtAnnotation: edit.Stamp}, nil
+			template.Annotations, result.projected = labels.Merge(template.Annotations, labels.Set{v1alpha1.RestartedAtAnnotation: edit.Stamp}), nil
+		}
+		if edit.Pins != nil {
+			setPins(template, *edit.Pins)
+			result.projected = nil
 		}
 		result.object.Generation++
 		return result, nil
@@ -332,6 +340,11 @@ func (c *cluster) Edit(_ context.Context, w *workload.Workload, edit *workload.E
 	c.fault = nil
 	if err != nil || failure != nil && !failure.lands {
 		return cmp.Or(err, ptr.Deref(failure, fault{}).err)
+	}
+	for _, p := range pin.Parse(ptr.Deref(edit.Pins, "")).All() {
+		if c.ensure(p) == nil {
+			return errors.New("the source no longer has that value")
+		}
 	}
 	c.onEdit(d, edit)
 	d.object, d.projected = result.object, result.projected

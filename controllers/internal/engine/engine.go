@@ -171,7 +171,12 @@ func (e *Engine[Memo]) Run(ctx context.Context, policy *Policy[Memo]) error {
 	next := r.now.Add(RescanInterval)
 	if readable {
 		r.answerRequest(ctx)
+		rescanAt := r.rescanAt
 		r.evaluate(ctx, r.takeDirty())
+		if r.rescanAt != rescanAt {
+			// A source that changed half way through is due only for those that were planned later, which would start out of order.
+			r.evaluate(ctx, r.takeDirty())
+		}
 		r.dispatch(ctx, r.reviewFailures())
 		r.settle()
 		next = r.nextTimer()

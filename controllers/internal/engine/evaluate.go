@@ -56,6 +56,7 @@ type planner[Memo any] struct {
 	cluster            Cluster
 	policy             *Policy[Memo]
 	inherited, awaited bool
+	failures           []rollout.FailedChange
 }
 
 // plan works on a copy of the memo, so its result can be thrown away.
@@ -65,7 +66,9 @@ func (p planner[Memo]) plan(w *workload.Workload, memo Memo, now time.Time, pods
 		return rollout.Step{Outcome: held}, evaluation[Memo]{workload: w, memo: memo, conclusion: conclusion{outcome: held}}
 	}
 	watched := sync.OnceValue(func() *workload.Pods { return p.cluster.WatchedPods(w) })
-	view := rollout.View{Workload: w, Now: now, Inherited: p.inherited, Awaited: p.awaited, WatchedPods: watched, Pods: sync.OnceValue(pods)}
+	view := rollout.View{
+		Workload: w, Now: now, Inherited: p.inherited, Awaited: p.awaited, Failures: p.failures, WatchedPods: watched, Pods: sync.OnceValue(pods),
+	}
 	step := p.planSteered(view, &memo)
 	result := evaluation[Memo]{
 		workload: w, memo: memo, Standing: step.Standing, recheckAt: step.RecheckAt,
@@ -169,7 +172,7 @@ func (r *run[Memo]) evaluate(ctx context.Context, entries []*entry[Memo]) {
 }
 
 func (r *run[Memo]) plannerOf(e *entry[Memo]) planner[Memo] {
-	return planner[Memo]{cluster: r.Cluster, policy: r.policy, inherited: e.inherited, awaited: e.awaited}
+	return planner[Memo]{cluster: r.Cluster, policy: r.policy, inherited: e.inherited, awaited: e.awaited, failures: r.failures}
 }
 
 func (e *entry[Memo]) accept(result evaluation[Memo], suspended bool) {

@@ -68,10 +68,24 @@ func (r *run[Memo]) reviewFailures() rollout.Halts {
 		return cmp.Or(a.Since.Compare(b.Since.Time), byWorkload(&a, &b))
 	})
 	r.locked(func() { r.failures, r.reviewed = kept, true })
+	if !reflect.DeepEqual(takenBack(before), takenBack(kept)) {
+		// Other workloads may have to go back too, or stay where they are.
+		r.locked(func() { r.allDirty = true })
+		r.Queue.AddAfter(r.policy.Ref, 0)
+	}
 	if r.policy.OnFailures != nil && !reflect.DeepEqual(before, kept) {
 		r.policy.OnFailures(slices.Concat(before, kept))
 	}
 	return halts
+}
+
+func takenBack(failures []rollout.FailedChange) (found []v1alpha1.FailedChange) {
+	for _, f := range failures {
+		if f.TakenBack {
+			found = append(found, f.FailedChange)
+		}
+	}
+	return found
 }
 
 func byWorkload(a, b *rollout.FailedChange) int {

@@ -90,7 +90,7 @@ func (m *manager) restart() {
 	m.reloads = &engine.Engine[reload.Memo]{Cluster: m, Writer: m, Clock: m.clock, Queue: m, NewRunner: runner, Reloader: m}
 	m.reloads.Go = func(job func()) { runner()([]func(){job}) }
 	m.volumes = &engine.Engine[volume.Memo]{Cluster: m, Writer: m, Clock: m.clock, Queue: m, NewRunner: runner}
-	m.wakeAt, m.jobs = map[string]time.Time{}, nil
+	m.wakeAt, m.jobs, m.expiry = map[string]time.Time{}, nil, nil
 	for _, d := range m.apps {
 		d.snapshot = nil
 		if !d.deleted {
@@ -196,7 +196,7 @@ func (m *manager) reconcile() (ran bool) {
 }
 
 func (m *manager) reloadPlanner(name string) *reload.Planner {
-	return &reload.Planner{Rules: m.policies[name].rules, Key: drift.DigestKey("key"), Catalog: m, Histories: m, Forbidden: m.forbidden}
+	return &reload.Planner{Rules: m.policies[name].rules, Key: simulatedKey, Catalog: m, Histories: m, Pinner: m, Forbidden: m.forbidden}
 }
 
 func run[Memo any](m *manager, e *engine.Engine[Memo], name string, policy *engine.Policy[Memo]) {

@@ -42,6 +42,11 @@ type oracle struct {
 	// blind are the values that a manager found when it started, and so cannot tell from the other keys of their ConfigMap.
 	// unseen are those that were written and replaced while none ran.
 	blind, unseen map[string]bool
+	// given has the values that a pinned Deployment's template has stood for. lost are the copies that someone has deleted, and
+	// lapsed the Deployments that their owners have changed behind the webhook's back.
+	given  map[*deployment]map[string]bool
+	lost   map[string]bool
+	lapsed map[*deployment]bool
 	// sources caches the ConfigMaps, by resource version.
 	sources map[string]delivery.Source
 }
@@ -63,9 +68,11 @@ func newOracle(s *story) oracle {
 		reached: map[string]map[*deployment]*recipient{}, forced: map[*deployment]map[string]bool{nil: {}},
 		failed: map[*deployment]bool{}, blind: map[string]bool{}, unseen: map[string]bool{},
 		sources: map[string]delivery.Source{},
+		given:   map[*deployment]map[string]bool{}, lost: map[string]bool{}, lapsed: map[*deployment]bool{},
 	}
 	for _, d := range s.apps {
-		o.ranWell[d], o.forced[d] = map[string]bool{}, map[string]bool{}
+		o.ranWell[d], o.forced[d], o.given[d] = map[string]bool{}, map[string]bool{}, map[string]bool{}
+		o.give(d)
 	}
 	return o
 }
@@ -117,6 +124,7 @@ func (o *oracle) managerRestarted() {
 }
 
 func (o *oracle) containerStarted(d *deployment, p *pod) {
+	o.checkTurn(d, p)
 	if slices.ContainsFunc(slices.Collect(maps.Values(p.sees)), isBad) {
 		for _, value := range p.sees {
 			o.together[value] = o.together[value] || !o.ranWell[d][value]
@@ -127,7 +135,9 @@ func (o *oracle) containerStarted(d *deployment, p *pod) {
 // overwritten checks that no good value is overwritten, unless a workload got it together with a bad one, or it was part of the
 // same edit as such a value. And an issuer's answer to a rollback is not rolled back, or the two would go on for ever.
 func (o *oracle) overwritten(name string, values map[string]string) {
-	o.seen.rollbacks++
+	if o.seen.rollbacks++; o.s.policy.rules.Pin != nil {
+		o.violated("%s is written, though the policy pins", name)
+	}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		value := values[key]
 		guilty := func(other string) bool { return o.together[other] && o.editOf[other] == o.editOf[value] }
@@ -169,6 +179,7 @@ func (o *oracle) disturbed(d *deployment) {
 // lose: it has failed, or has no pods that are well.
 func (o *oracle) restarted(d *deployment) {
 	o.seen.restarts++
+	o.give(d)
 	for value, recipients := range o.reached {
 		if r := recipients[d]; r != nil && r.mayBeFixed {
 			r.showed, r.triedAt = false, o.s.second()
@@ -186,7 +197,7 @@ func (o *oracle) restarted(d *deployment) {
 		o.force(d)
 		return
 	}
-	for _, value := range slices.Sorted(maps.Values(o.s.wouldSee(d))) {
+	for _, value := range slices.Sorted(maps.Values(o.s.sees(d, o.s.templateData(d)))) {
 		if !isBad(value) || o.forced[nil][value] || o.forced[d][value] || o.reached[value][d] != nil {
 			continue
 		}
@@ -307,7 +318,7 @@ func (o *oracle) delivered(name string, reasons map[string]string) bool {
 		for _, p := range slices.Concat(d.pods, d.leaving) {
 			if len(uses) > 0 && !d.deleted {
 				q.Pods = append(q.Pods, delivery.Pod{
-					Name: p.name, Uses: uses, Created: p.created, Started: p.started, Version: p.version, Unready: !p.ready,
+					Name: p.name, Uses: o.withCopies(uses, p.copies[name], o.s.data[name]), Created: p.created, Started: p.started, Version: p.version, Unready: !p.ready,
 					Terminating: !p.goneAt.IsZero(), Outdated: p.template != d.projected.TemplateID, Report: report,
 				})
 			}

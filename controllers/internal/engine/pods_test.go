@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"upkeep.dev/upkeep/controllers/internal/model/pin"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
 
@@ -42,8 +43,8 @@ type replicaSet struct {
 }
 
 type podSpec struct {
-	template, image string
-	volumes         []string
+	template, image, pins string
+	volumes               []string
 }
 
 type pod struct {
@@ -59,15 +60,26 @@ type pod struct {
 	// goneAt is set for a pod that is terminating.
 	goneAt time.Time
 	mounted
+	// copies has the data that it reads in place of some ConfigMaps. Its kubelet keeps that, even if the copy is deleted.
+	// unseen means that the webhook has missed it.
+	copies map[string]map[string]string
+	unseen bool
 }
 
-func (c *cluster) wouldSee(d *deployment) map[string]string {
+func (c *cluster) wouldSee(d *deployment) map[string]string { return c.sees(d, nil) }
+
+// sees returns what a container reads that starts now, given the data of its pod's copies.
+func (c *cluster) sees(d *deployment, copies map[string]map[string]string) map[string]string {
 	sees := map[string]string{}
 	for _, r := range d.reads {
+		data := copies[r.config]
+		if data == nil {
+			data = c.data[r.config]
+		}
 		if r.key == "" {
-			maps.Copy(sees, c.data[r.config])
+			maps.Copy(sees, data)
 		} else {
-			sees[r.key] = c.data[r.config][r.key]
+			sees[r.key] = data[r.key]
 		}
 	}
 	return sees
@@ -104,7 +116,8 @@ func (c *cluster) roll(d *deployment) {
 	}
 	replicas, paused, template := int(*d.object.Spec.Replicas), d.object.Spec.Paused, d.live().TemplateID
 	if !paused {
-		d.spec = podSpec{template, d.object.Spec.Template.Spec.Containers[0].Image, d.volumes()}
+		d.spec = podSpec{template, d.object.Spec.Template.Spec.Containers[0].Image, d.projected.Pins(), d.volumes()}
+		d.noteRevision(template)
 	}
 	room, leaving, status, refusal := min(cmp.Or(d.room, replicas), replicas), len(d.leaving), d.object.Status, d.refusal
 	d.leaving = slices.DeleteFunc(slices.Clone(d.leaving), func(p pod) bool { return !p.goneAt.After(c.clock.Now()) })
@@ -156,13 +169,17 @@ func (c *cluster) roll(d *deployment) {
 func (c *cluster) newPod(d *deployment, spec podSpec) pod {
 	d.serial++
 	p := pod{podSpec: spec, name: d.object.Name + "-" + strconv.Itoa(d.serial), created: c.second(), version: uint64(c.version) + 1}
+	p.copies, p.unseen = map[string]map[string]string{}, c.webhookIsDown
+	for source, name := range c.admitPod(d, spec.pins) {
+		p.copies[source] = c.copies[name].data
+	}
 	c.start(d, &p)
 	return p
 }
 
 // start starts a pod's container, which reads the config as it is now.
 func (c *cluster) start(d *deployment, p *pod) {
-	p.started, p.changed, p.sees = c.second(), c.second(), c.wouldSee(d)
+	p.started, p.changed, p.sees = c.second(), c.second(), c.sees(d, p.copies)
 	p.files = p.sees
 	c.onStart(d, p)
 }
@@ -225,6 +242,12 @@ func podsOf(w *workload.Workload, pods []pod) *workload.Pods {
 			Name: p.name, UID: types.UID(p.name), ResourceVersion: strconv.FormatUint(p.version, 10),
 			Reload: p.progress, Containers: mainOnly, Created: p.created, Terminating: !p.goneAt.IsZero(),
 			Ready: p.ready, Available: p.ready, Crash: p.crash, Unschedulable: p.unscheduled, Outdated: w.Observed && p.template != w.TemplateID,
+		}
+		item.Pins = p.pins
+		for _, each := range pin.Parse(p.pins).All() {
+			if p.copies[each.Source.Name] == nil {
+				item.Unpinned = append(item.Unpinned, each.Source)
+			}
 		}
 		if p.crash != nil {
 			item.Restarts = p.crash.Restarts

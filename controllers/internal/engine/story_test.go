@@ -72,6 +72,9 @@ func newStory(g *WithT, log *strings.Builder, spec string, apps ...app) *story {
 		if event.Reason == v1alpha1.ReasonRestarted {
 			s.restarted(s.app(w.Name))
 		}
+		if event.Reason == v1alpha1.ReasonRolledBack {
+			s.wentBack(s.app(w.Name))
+		}
 		if s.log != nil {
 			s.writes = append(s.writes, w.Name+": "+event.Note+event.Detail)
 		}
@@ -110,6 +113,9 @@ func (s *story) proceed() {
 			s.settle()
 			if s.policy.rules.History.Limit > 0 {
 				s.keepWokenHistory("it")
+			}
+			if s.policy.rules.Pin != nil {
+				s.sweep()
 			}
 			s.tellWrites()
 		}
@@ -210,7 +216,13 @@ func (s *story) release(d *deployment, kind string) {
 	s.values++
 	s.disturbed(d)
 	s.force(d)
-	s.deployImage(d, kind+"-image"+strconv.Itoa(s.values))
+	if image := kind + "-image" + strconv.Itoa(s.values); s.policy.rules.Pin == nil {
+		s.deployImage(d, image)
+	} else {
+		s.ownerWrites(d, func(o *appsv1.Deployment) { o.Spec.Template.Spec.Containers[0].Image = image })
+		s.lapsed[d] = s.lapsed[d] || s.down
+		s.give(d)
+	}
 	s.did("owner", "deploys %s to %s", d.object.Spec.Template.Spec.Containers[0].Image, d.object.Name)
 }
 
@@ -276,6 +288,6 @@ func (s *story) setDown(down bool) {
 		s.managerRestarted()
 		s.events = append(s.events, vague)
 	}
-	s.down = down
+	s.down, s.webhookIsDown = down, down
 	s.did("manager", "down: %t", down)
 }

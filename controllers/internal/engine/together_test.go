@@ -35,14 +35,17 @@ func TestRareStories(t *testing.T) {
 }
 
 // TestEverythingTogether tells random stories in which anything can happen at any step, and has the oracle judge each.
-func TestEverythingTogether(t *testing.T) {
+func TestEverythingTogether(t *testing.T) { tellMany(t, tellRandomly, *seeds) }
+
+func tellMany(t *testing.T, tell func(*WithT, uint64, *strings.Builder) *story, count uint64) {
+	t.Helper()
 	defer debug.SetGCPercent(debug.SetGCPercent(2000)) // Its heap is tiny.
 	var total counters
 	failures := 0
 	seed := *firstSeed
 	defer func() { t.Logf("stopped at seed %d: %+v", seed, total) }()
-	for ; seed < *firstSeed+*seeds && failures < 10; seed++ {
-		s := tellRandomly(NewWithT(t), seed, nil)
+	for ; seed < *firstSeed+count && failures < 10; seed++ {
+		s := tell(NewWithT(t), seed, nil)
 		total = counters{
 			total.restarts + s.seen.restarts, total.badRestarts + s.seen.badRestarts, total.rollbacks + s.seen.rollbacks,
 			total.ready + s.seen.ready, total.undelivered + s.seen.undelivered,
@@ -51,14 +54,14 @@ func TestEverythingTogether(t *testing.T) {
 			continue
 		}
 		var log strings.Builder
-		tellRandomly(NewWithT(t), seed, &log)
+		tell(NewWithT(t), seed, &log)
 		t.Logf("-first-seed=%d -seeds=1\n%s", seed, &log)
 		if len(s.violations) > 0 {
 			failures++
 			t.Errorf("seed %d: %s", seed, s.violations[0])
 		}
 	}
-	if few := int(*seeds / 20); !t.Failed() && min(total.badRestarts, total.rollbacks, total.ready, total.undelivered) < few {
+	if few := int(count / 20); !t.Failed() && min(total.badRestarts, total.rollbacks, total.ready, total.undelivered) < few {
 		t.Errorf("too little has happened for the stories to mean much")
 	}
 }
@@ -77,11 +80,7 @@ func tellRandomly(g *WithT, seed uint64, log *strings.Builder) *story {
 	if seed%10 == 0 && !strings.Contains(spec, "canary: 0") {
 		spec = strings.Replace(spec, "bake: 30s, ", "", 1) // The default, under which only a canary bakes.
 	}
-	var apps []app
-	for _, name := range []string{"api", "db", "web"} {
-		apps = append(apps, app{name, pick[int32](random, 1, 1, 2), pick(random, readings...)})
-	}
-	s := newStory(g, log, spec, apps...)
+	s := newStory(g, log, spec, randomApps(random)...)
 	for steps := 2 + random.IntN(8); steps > 0 && len(s.violations) == 0; steps-- {
 		s.anything(random)
 		s.pass(pick(random, 0, 0, tick, 2*tick, 3*tick, 5*tick, 10*tick))
@@ -90,6 +89,13 @@ func tellRandomly(g *WithT, seed uint64, log *strings.Builder) *story {
 		s.endFaults()
 	}
 	return s
+}
+
+func randomApps(random *rand.Rand) (apps []app) {
+	for _, name := range []string{"api", "db", "web"} {
+		apps = append(apps, app{name, pick[int32](random, 1, 1, 2), pick(random, readings...)})
+	}
+	return apps
 }
 
 // anything has one thing happen.
@@ -174,8 +180,10 @@ func (s *story) answerStatus() {
 	}
 	orphaned := slices.ContainsFunc(s.apps, func(d *deployment) bool { return d.deleted && says("has failed on Deployment/"+d.object.Name) })
 	switch reasons := s.policy.status.Counts.Reasons; {
-	case reasons[v1alpha1.ReasonRolledBack] > 0:
+	case reasons[v1alpha1.ReasonRolledBack] > 0, reasons[v1alpha1.ReasonReverted] > 0 && s.policy.rules.Pin != nil:
 		s.steer(v1alpha1.AcceptAnnotation, nil)
+	case s.policy.rules.Pin != nil && reasons[v1alpha1.ReasonUnpinned]+reasons[v1alpha1.ReasonSkipped] > 0:
+		s.steer(v1alpha1.NowAnnotation, nil)
 	case reasons[v1alpha1.ReasonHalted] > 0 && orphaned, reasons[v1alpha1.ReasonKnownBad] > 0, says("was skipped"):
 		s.steer(v1alpha1.NowAnnotation, nil)
 	}

@@ -114,7 +114,7 @@ func addWebhook(csv *olm.ClusterServiceVersion, webhook admissionv1.MutatingWebh
 	manager.Env = append(manager.Env, corev1.EnvVar{Name: "INJECTION", Value: "false"})
 	manager.Ports = append(manager.Ports, corev1.ContainerPort{Name: "injection", ContainerPort: port})
 	strategy.Permissions[0].Rules = append(strategy.Permissions[0].Rules,
-		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"podtemplates"}, Verbs: []string{"create"}})
+		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps", "podtemplates"}, Verbs: []string{"create"}})
 	csv.Spec.WebhookDefinitions = []olm.WebhookDescription{{
 		Type: olm.MutatingAdmissionWebhook, GenerateName: webhook.Name, DeploymentName: strategy.DeploymentSpecs[0].Name,
 		ContainerPort: *webhook.ClientConfig.Service.Port, TargetPort: new(intstr.FromInt32(port)),

@@ -42,6 +42,7 @@ var _ = Describe("Pacing", func() {
 		Expect(a.Env("", "MODE")).To(And(HaveLen(30), HaveEach("two")))
 
 		a.declare("rollout: {timeout: 3s}")
+		a.rest()
 		a.Apply(secret("shared", "MODE: broken"))
 		Expect(a.await("Stalled", "RolloutFailed")).To(MatchRegexp(`Deployment/w0[0-4]: .*Secret/shared`))
 		By("keeping the halt through kill -9")

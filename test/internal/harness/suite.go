@@ -38,6 +38,8 @@ var (
 	Client client.WithWatch
 	// Manager is the suite's manager. If a spec stops it, it is started again afterwards.
 	Manager *cluster.Process
+	// Webhook is nil unless Options.Injection is set.
+	Webhook *cluster.Webhook
 )
 
 // Options describe a suite's environment.
@@ -48,6 +50,8 @@ type Options struct {
 	Manifests []string
 	// ManagerArgs are added to the manager's flags.
 	ManagerArgs []string
+	// Injection installs the shipped webhook, and has the manager serve it.
+	Injection bool
 	// NoManager leaves Manager nil.
 	NoManager bool
 }
@@ -85,6 +89,11 @@ func start(ctx context.Context, options Options) {
 	}
 	if len(options.Manifests) > 0 {
 		AwaitCRDs()
+	}
+	if options.Injection {
+		Webhook, err = Cluster.InstallWebhook(ctx)
+		Expect(err).NotTo(HaveOccurred())
+		options.ManagerArgs = append(options.ManagerArgs, Webhook.ManagerArgs...)
 	}
 	if !options.NoManager {
 		Manager, err = Cluster.NewManager(ctx, options.ManagerArgs...)

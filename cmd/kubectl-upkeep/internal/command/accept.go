@@ -47,5 +47,5 @@ func (s *steering) runAccept(ctx context.Context) error {
 	if len(accepted) == 0 && !unlisted {
 		return emit(s.plugin, listOf(accepted), func() string { return done + " No policy reports a rollback.\n" })
 	}
-	return s.showAffected(accepted, "keeps the value that was written back", done)
+	return s.showAffected(accepted, "keeps the earlier value", done)
 }

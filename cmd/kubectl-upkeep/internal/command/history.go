@@ -71,6 +71,9 @@ func (p *plugin) showValues(ctx context.Context, kind, name string, diff bool) e
 	rows, diffs := [][]string{{"REVISION", "WRITTEN", "BY", "KEYS", "FARED"}}, []string{""}
 	for _, r := range history.Revisions {
 		fared := p.out.Paint(map[string]ui.Colour{"Healthy": ui.Green, "Failed": ui.Red}[r.Verdict], cmp.Or(r.Verdict, "Unproven"))
+		if r.Copy != "" {
+			fared = "pinned as " + r.Copy
+		}
 		if r.Undoes != 0 {
 			fared += fmt.Sprintf(", rollback of %d", r.Undoes)
 		}

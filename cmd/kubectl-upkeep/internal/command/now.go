@@ -58,6 +58,8 @@ func (s *steering) nowText(affected []v1alpha1.ObjectStatus) string {
 	for _, o := range affected {
 		effect := "would go ahead"
 		switch {
+		case (rolledBack | reverted).in(o.Reason) && slices.ContainsFunc(s.policies, func(policy standing) bool { return policy.pins }):
+			effect = "would get the present values"
 		case rolledBack.in(o.Reason):
 			effect = "would have its rollback accepted"
 		case !(due | stale).in(o.Reason):
@@ -78,6 +80,9 @@ func (s *steering) risks() (risks []string) {
 		risky := failed
 		if len(policy.failures) > 0 {
 			risky |= due | stale
+		}
+		if policy.pins {
+			risky |= rolledBack | reverted // The value is still in its source.
 		}
 		counts := map[string]int64{}
 		for _, o := range policy.Objects {

@@ -120,13 +120,15 @@ type standing struct {
 	Objects []v1alpha1.ObjectStatus `json:"objects,omitempty"`
 
 	failures []v1alpha1.FailedChange
+	// pins means that its strategy is Pinned.
+	pins bool
 	// answered means that the last request for a fresh evaluation has been handled.
 	answered bool
 	// partial means that Objects are those of one namespace, while Counts are not.
 	partial bool
 }
 
-// standingOf reads status alone, since a stored spec may not decode.
+// standingOf reads little but status, since a stored spec may not decode.
 func standingOf(policy *unstructured.Unstructured) (standing, error) {
 	s := standing{
 		Kind: policy.GetKind(), Namespace: policy.GetNamespace(), Name: policy.GetName(),
@@ -139,7 +141,8 @@ func standingOf(policy *unstructured.Unstructured) (standing, error) {
 	if err := errors.Join(converter.FromUnstructured(fields, &targets), converter.FromUnstructured(fields, &prunes)); err != nil {
 		return s, fmt.Errorf("reading the status of %s: %w", s.title(), err)
 	}
-	s.failures = targets.Failures
+	strategy, _, _ := unstructured.NestedString(policy.Object, "spec", "strategy")
+	s.failures, s.pins = targets.Failures, strategy == string(v1alpha1.StrategyPinned)
 	at := slices.IndexFunc(targets.Conditions, func(c metav1.Condition) bool { return c.Status == metav1.ConditionTrue })
 	if at >= 0 && targets.ObservedGeneration == policy.GetGeneration() {
 		s.State, s.Reason, s.Message = targets.Conditions[at].Type, targets.Conditions[at].Reason, targets.Conditions[at].Message

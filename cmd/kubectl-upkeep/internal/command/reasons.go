@@ -15,12 +15,14 @@ const (
 	due trait = 1 << iota
 	// blocked: a change waits for something that now does not pass. skip drops it.
 	blocked
-	// stale: nothing is due, but pods may have old values. now restarts them.
+	// stale: nothing is due, but pods may have old values, or are not pinned yet. now restarts them.
 	stale
 	// failed: the workload's present config has failed, on it or on another.
 	failed
 	// rolledBack: a source was rolled back, which accept and now acknowledge.
 	rolledBack
+	// reverted: someone has set the pod template back. Under the strategy Pinned, accept and now end that.
+	reverted
 	// frozen: a freeze holds it.
 	frozen
 	// condemned: it is to be deleted, which a freeze holds.
@@ -44,6 +46,7 @@ var traits = map[string]trait{
 	v1alpha1.ReasonUpToDate:    current,
 	v1alpha1.ReasonUnavailable: current,
 	v1alpha1.ReasonNoHistory:   current,
+	v1alpha1.ReasonUnpinned:    current | stale,
 
 	v1alpha1.ReasonRolling:         rolling,
 	v1alpha1.ReasonEvicting:        rolling,
@@ -70,6 +73,7 @@ var traits = map[string]trait{
 	v1alpha1.ReasonKnownBad:      due | failed,
 	v1alpha1.ReasonRolloutFailed: failed,
 	v1alpha1.ReasonRolledBack:    rolledBack,
+	v1alpha1.ReasonReverted:      reverted,
 
 	v1alpha1.ReasonPaused:             blocked,
 	v1alpha1.ReasonAccessModeConflict: blocked,

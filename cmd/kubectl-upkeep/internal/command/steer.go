@@ -112,6 +112,9 @@ func (s *steering) affected(underReloads, underOthers trait) (objects []v1alpha1
 		if isReloadPolicy(policy.Kind) {
 			wanted = underReloads
 		}
+		if policy.pins && wanted&rolledBack != 0 {
+			wanted |= reverted
+		}
 		for _, o := range policy.Objects {
 			if s.covers(o) && wanted.in(o.Reason) {
 				objects = append(objects, o)

@@ -30,7 +30,9 @@ type guard struct {
 type right struct{ Field, Verb, Group, Resource, When string }
 
 const (
-	rollsBack    = "object.spec.?rollout.?onFailure.orValue('') == 'Rollback'"
+	pins         = "object.spec.?strategy.orValue('') == 'Pinned'"
+	pinsSecrets  = "object.spec.?pin.?secrets.orValue(false)"
+	rollsBack    = "object.spec.?rollout.?onFailure.orValue('') == 'Rollback' && !(" + pins + ")"
 	keepsSecrets = "object.spec.?history.?secrets.orValue(false)"
 )
 
@@ -44,6 +46,10 @@ var reloadRights = []right{
 	{"spec.rollout.onFailure", "patch", "", "configmaps", rollsBack},
 	{"spec.rollout.onFailure", "patch", "", "secrets", rollsBack + " && " + keepsSecrets},
 	{"spec.strategy", "patch", "", "pods", "object.spec.?strategy.orValue('') == 'InPlace'"},
+	{"spec.strategy", "get", "", "configmaps", pins},
+	{"spec.strategy", "create", "", "configmaps", pins},
+	{"spec.pin.secrets", "get", "", "secrets", pinsSecrets},
+	{"spec.pin.secrets", "create", "", "secrets", pinsSecrets},
 	{"spec.reload.exec", "create", "", "pods/exec", "object.spec.?reload.?exec.hasValue()"},
 	{"spec.reload.http", "create", "", "pods/proxy", proxies("POST")},
 	{"spec.reload.http", "update", "", "pods/proxy", proxies("PUT")},

@@ -1,13 +1,17 @@
-// Package injection is the mutating webhook that gives workloads their volumes as they are written. It decides nothing
-// itself: package volume does, with the reconciler's checks and merge. It allows every write, and makes none.
+// Package injection is the mutating webhook that gives workloads their volumes and their pins as they are written, and points pods at
+// their pinned copies. It decides nothing itself: the reconcilers' planners do. It allows every write.
 package injection
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
+	applier "github.com/evanphx/json-patch/v5"
+	"gomodules.xyz/jsonpatch/v2"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,6 +26,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/cluster/writer"
 	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
@@ -40,12 +45,13 @@ const (
 
 type handler struct {
 	cluster.Shared
+	pinner   Pinner
 	scheme   *runtime.Scheme
 	verified *cache.LRUExpireCache
 }
 
-func newHandler(shared cluster.Shared) *handler {
-	return &handler{Shared: shared, scheme: shared.Writer.Client.Scheme(), verified: cache.NewLRUExpireCache(maxVerified)}
+func newHandler(shared cluster.Shared, pinner Pinner) *handler {
+	return &handler{Shared: shared, pinner: pinner, scheme: shared.Writer.Client.Scheme(), verified: cache.NewLRUExpireCache(maxVerified)}
 }
 
 // Handle implements admission.Handler.
@@ -60,38 +66,69 @@ func (h *handler) Handle(ctx context.Context, request admission.Request) (respon
 	ctx, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
 	response = admission.Allowed("")
-	if err := h.inject(ctx, &request.AdmissionRequest, &response); err != nil {
-		response.Warnings = []string{"Upkeep adds no volumes now: " + err.Error()}
+	kind, concerned := h.kindOf(&request.AdmissionRequest)
+	if h.Injection && request.Name == writer.ProbeName && h.serves(request.Namespace) {
+		return response.WithWarnings(writer.ProbeAnswer)
+	} else if !h.Injection || !concerned {
+		return response
 	}
-	return response
+	volumes, err := h.inject(ctx, kind, &request.AdmissionRequest)
+	if err != nil {
+		volumes.warnings = []string{"Upkeep adds no volumes now: " + err.Error()}
+	}
+	// The volumes may bring sources of their own.
+	var pins change
+	raw, err := volumes.applyTo(request.Object.Raw)
+	if err == nil {
+		pins, err = h.pin(ctx, kind, &request.AdmissionRequest, raw)
+	}
+	if err != nil {
+		pins.warnings = []string{"Upkeep leaves some config unpinned: " + err.Error()}
+	}
+	response.Patches = slices.Concat(volumes.operations, pins.operations)
+	return response.WithWarnings(slices.Concat(volumes.warnings, pins.warnings)...)
 }
 
-func (h *handler) inject(ctx context.Context, request *admissionv1.AdmissionRequest, response *admission.Response) error {
-	kind, concerned := h.kindOf(request)
-	if !concerned || !h.Injection {
-		return nil
+// change is what one feature does to a write.
+type change struct {
+	operations []jsonpatch.Operation
+	warnings   []string
+}
+
+func (c change) applyTo(raw []byte) ([]byte, error) {
+	if len(c.operations) == 0 {
+		return raw, nil
 	}
+	text, err := json.Marshal(c.operations)
+	patch, decodeErr := applier.DecodePatch(text)
+	if err := cmp.Or(err, decodeErr); err != nil {
+		return nil, err
+	}
+	return patch.Apply(raw)
+}
+
+func (h *handler) inject(ctx context.Context, kind workload.Kind, request *admissionv1.AdmissionRequest) (change, error) {
 	patches := h.State.Policies(kinds.VolumeKinds, request.Namespace)
 	if len(patches) == 0 {
-		return nil
+		return change{}, nil
 	}
 	written, err := h.decode(kind, request, request.Object.Raw)
 	if err != nil {
-		return err
+		return change{}, err
 	}
 	write := volume.Admission{Workload: h.State.AsJoined(written)}
 	if request.Operation == admissionv1.Update {
 		if write.Stored, err = h.decode(kind, request, request.OldObject.Raw); err != nil {
-			return err
+			return change{}, err
 		}
 	}
 	if readable, _ := h.State.Readable(request.Namespace); !readable {
-		return state.ErrSyncing
+		return change{}, state.ErrSyncing
 	}
 	view := &catalog{Cluster: h.State, source: func(o refs.Object) *config.Source { return h.State.LiveSource(ctx, request.Namespace, o) }}
 	if len(h.State.List(kinds.ClusterVolumePatches, "")) > 0 {
 		if view.labels, err = h.State.LiveNamespaceLabels(ctx, request.Namespace); err != nil {
-			return err
+			return change{}, err
 		}
 	}
 	planners := make([]*volume.Planner, len(patches))
@@ -100,20 +137,22 @@ func (h *handler) inject(ctx context.Context, request *admissionv1.AdmissionRequ
 	}
 	write.Verify = func(p *volume.Planner) error { return h.verify(ctx, request.Namespace, p) }
 
-	var edit *workload.Edit
-	edit, response.Warnings = write.Inject(planners)
-	if edit != nil {
-		response.Patches = written.Operations(edit)
+	edit, warnings := write.Inject(planners)
+	if edit == nil {
+		return change{warnings: warnings}, nil
 	}
-	return nil
+	return change{written.Operations(edit), warnings}, nil
+}
+
+func (h *handler) serves(namespace string) bool {
+	return namespace != metav1.NamespaceSystem && !h.State.IsSystemNamespace(namespace)
 }
 
 // kindOf reports false for a write that the webhook has no part in. Under OLM, its configuration cannot leave these out.
 func (h *handler) kindOf(request *admissionv1.AdmissionRequest) (workload.Kind, bool) {
 	var options metav1.UpdateOptions
 	_ = json.Unmarshal(request.Options.Raw, &options) // With none, the write is not the manager's.
-	if options.FieldManager == v1alpha1.FieldManager || request.SubResource != "" ||
-		request.Namespace == metav1.NamespaceSystem || h.State.IsSystemNamespace(request.Namespace) {
+	if options.FieldManager == v1alpha1.FieldManager || request.SubResource != "" || !h.serves(request.Namespace) {
 		return workload.Kind{}, false
 	}
 	resource := schema.GroupResource{Group: request.Resource.Group, Resource: request.Resource.Resource}

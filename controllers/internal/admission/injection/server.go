@@ -40,7 +40,7 @@ type Options struct {
 }
 
 // Setup has every replica serve the webhook, and count as ready only once it does.
-func Setup(mgr manager.Manager, shared cluster.Shared, options Options) error {
+func Setup(mgr manager.Manager, shared cluster.Shared, pinner Pinner, options Options) error {
 	host, portText, err := net.SplitHostPort(options.Address)
 	port, portErr := strconv.ParseUint(portText, 10, 16)
 	if err != nil || portErr != nil || port == 0 {
@@ -55,7 +55,7 @@ func Setup(mgr manager.Manager, shared cluster.Shared, options Options) error {
 		serving.TLSOpts = append(serving.TLSOpts, func(c *tls.Config) { c.ClientCAs, c.ClientAuth = authorities, tls.RequireAndVerifyClientCert })
 	}
 	s := &server{Server: webhook.NewServer(serving), options: options}
-	s.Register(path, &webhook.Admission{Handler: newHandler(shared)})
+	s.Register(path, &webhook.Admission{Handler: newHandler(shared, pinner)})
 	if options.Name != "" {
 		s.core = shared.Core.RESTClient()
 		err = rotator.AddRotator(mgr, &rotator.CertRotator{

@@ -22,6 +22,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/model/health"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/pin"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/prune"
 )
@@ -41,8 +42,10 @@ type Object struct {
 	ReplicaSet *workload.ReplicaSet
 	Pod        *workload.Pod
 	Source     *config.Source
-	Mounted    *config.Mounted
-	Policy     *Policy
+	// Copy is set in place of Source for what claims to be a pinned copy.
+	Copy    *config.Source
+	Mounted *config.Mounted
+	Policy  *Policy
 	// BackupExpires is set for a Secret that is part of a PruneSet's backup.
 	BackupExpires *time.Time
 	// History is set for a Secret that is part of a source's history, and Freeze for a Namespace that has one.
@@ -94,13 +97,15 @@ func (o *Object) projectKind(resource schema.GroupResource, object client.Object
 		if workload.OnKubelet(whole) {
 			o.node = unique.Make(whole.Spec.NodeName)
 		}
-	case *corev1.ConfigMap, *corev1.PersistentVolumeClaim:
+	case *corev1.PersistentVolumeClaim:
 		o.Source = config.Of(object, now)
+	case *corev1.ConfigMap:
+		o.projectSource(object, now)
 	case *corev1.Secret:
 		// A policy that selects every Secret must not restart workloads for its own history.
 		o.History = store.HistoryPartOf(whole)
 		if whole.Type != v1alpha1.HistorySecretType {
-			o.Source = config.Of(object, now)
+			o.projectSource(object, now)
 		}
 		if at, expires := store.Expiry(whole); expires && whole.Type == v1alpha1.BackupSecretType {
 			o.BackupExpires = &at
@@ -114,6 +119,12 @@ func (o *Object) projectKind(resource schema.GroupResource, object client.Object
 		case slices.Contains(kinds.Policies, resource):
 			o.Policy = decodePolicy(resource, whole)
 		}
+	}
+}
+
+func (o *Object) projectSource(object client.Object, now time.Time) {
+	if o.Copy = pin.CopyOf(object, now); o.Copy == nil {
+		o.Source = config.Of(object, now)
 	}
 }
 

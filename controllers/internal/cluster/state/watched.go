@@ -163,6 +163,11 @@ func (c *Cluster) Source(namespace string, object refs.Object) *config.Source {
 	return nil
 }
 
+// Copy implements pinning.Catalog.
+func (c *Cluster) Copy(namespace string, named refs.Object) *config.Source {
+	return cmp.Or(c.Get(sourceResources[named.Kind], namespace, named.Name), &Object{}).Copy
+}
+
 // Sources implements config.Catalog.
 func (c *Cluster) Sources(namespace string, kind refs.Kind) []*config.Source {
 	if kind == refs.SecretProviderClass {

@@ -90,13 +90,17 @@ func (w *Writer) patch(
 
 type podSecurityKey struct{}
 
-// Warnings passes a warning of Pod Security admission to the dry run that caused it, and logs the others.
+// Warnings passes a warning of Pod Security admission, or the answer to a probe, to the dry run that caused it, and logs the others.
 type Warnings struct{}
 
 // HandleWarningHeaderWithContext implements rest.WarningHandlerWithContext.
 func (Warnings) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, text string) {
 	if warned, ok := ctx.Value(podSecurityKey{}).(*bool); ok && strings.Contains(text, "PodSecurity") {
 		*warned = true
+		return
+	}
+	if answered, ok := ctx.Value(probeKey{}).(*bool); ok && text == ProbeAnswer {
+		*answered = true
 		return
 	}
 	log.FromContext(ctx).V(1).Info("The API server warns", "warning", text)

@@ -27,6 +27,8 @@ type Source struct {
 	Immutable bool
 	// Controlled means that it has a controller, such as an ExternalSecret.
 	Controlled bool
+	// Expires means that it is a certificate or a token, so that an earlier value may no longer work.
+	Expires bool
 
 	// Created and Modified are by the API server's clock, to the second. Modified
 	// is zero if unknown, and does not move when a key is only removed.
@@ -68,6 +70,7 @@ func Of(object metav1.Object, seen time.Time) *Source {
 		addKeys(s, o.BinaryData, true)
 	case *corev1.Secret:
 		s.Kind, s.Immutable = refs.Secret, o.Immutable != nil && *o.Immutable
+		s.Expires = o.Type == corev1.SecretTypeTLS || o.Type == corev1.SecretTypeServiceAccountToken
 		addKeys(s, o.Data, false)
 	case *corev1.PersistentVolumeClaim:
 		s.Kind, s.AccessModes = refs.Claim, o.Spec.AccessModes

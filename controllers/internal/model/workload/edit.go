@@ -25,6 +25,8 @@ type Edit struct {
 	Annotation, Record string
 	// Stamp restarts the pods through the pod template.
 	Stamp string
+	// Pins, if set, is the pod template's annotation upkeep.dev/pins. An empty one is removed.
+	Pins *string
 	// RestartAt restarts the pods of an Argo Rollout in place.
 	RestartAt string
 	// Trigger, if set, identifies something that the writer does before the edit, in place of a restart. It is fit for a name.
@@ -41,20 +43,35 @@ func (w *Workload) Patch(edit *Edit) (types.PatchType, []byte, error) {
 		body, err := json.Marshal(slices.Insert(w.Operations(edit), 0, precondition))
 		return types.JSONPatchType, body, err
 	}
-	record := map[string]*string{edit.Annotation: &edit.Record}
-	if edit.Record == "" {
-		record[edit.Annotation] = nil
+	record, onTemplate := map[string]any{edit.Annotation: orNull(edit.Record)}, map[string]any{}
+	if edit.Stamp != "" {
+		onTemplate[v1alpha1.RestartedAtAnnotation] = edit.Stamp
+	}
+	if edit.Pins != nil {
+		onTemplate[v1alpha1.PinsAnnotation] = orNull(*edit.Pins)
 	}
 	patch := map[string]any{"metadata": map[string]any{"resourceVersion": w.ResourceVersion, "annotations": record}}
 	var err error
-	if edit.Stamp != "" {
-		stamp := []string{"metadata", "annotations", v1alpha1.RestartedAtAnnotation}
-		err = unstructured.SetNestedField(patch, edit.Stamp, slices.Concat(w.path, stamp)...)
+	if len(onTemplate) > 0 {
+		err = unstructured.SetNestedField(patch, onTemplate, slices.Concat(w.path, []string{"metadata", "annotations"})...)
 	} else if edit.RestartAt != "" {
 		err = unstructured.SetNestedField(patch, edit.RestartAt, "spec", "restartAt")
 	}
 	body, encodeErr := json.Marshal(patch)
 	return types.MergePatchType, body, errors.Join(err, encodeErr)
+}
+
+// orNull is a value in a merge patch, where null removes the field.
+func orNull(value string) any {
+	if value == "" {
+		return nil
+	}
+	return value
+}
+
+// ChangesSpec reports whether an edit with no Storage writes more than the record.
+func (edit *Edit) ChangesSpec() bool {
+	return edit.Stamp != "" || edit.RestartAt != "" || edit.Pins != nil
 }
 
 // Operations renders an edit that has Storage as a JSON patch, with no precondition.
@@ -79,6 +96,23 @@ func (w *Workload) Operations(edit *Edit) (ops []jsonpatch.Operation) {
 		ops = append(ops, listOperations(at+"/env", c.Env, next.Env, EnvKey)...)
 	}
 	return ops
+}
+
+// PinOperations is the JSON patch that gives the pod template some pins, or with "" none.
+func (w *Workload) PinOperations(pins string) []jsonpatch.Operation {
+	metadata := path.Join("/", path.Join(w.path...), "metadata")
+	own := metadata + "/annotations/" + strings.ReplaceAll(v1alpha1.PinsAnnotation, "/", "~1")
+	switch annotations := map[string]string{v1alpha1.PinsAnnotation: pins}; {
+	case pins == w.Pins():
+		return nil
+	case pins == "":
+		return []jsonpatch.Operation{jsonpatch.NewOperation("remove", own, nil)}
+	case len(w.PodAnnotations) > 0:
+		return []jsonpatch.Operation{jsonpatch.NewOperation("add", own, pins)}
+	case len(w.PodLabels) > 0:
+		return []jsonpatch.Operation{jsonpatch.NewOperation("add", metadata+"/annotations", annotations)}
+	}
+	return nil // Its template may have no metadata to add to, and a patch that does not apply refuses the write.
 }
 
 // After returns the workload with an edit's storage and record. Nothing that is derived from them is brought up to date.

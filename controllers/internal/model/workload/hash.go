@@ -28,9 +28,10 @@ func (w *Workload) hash(rest *corev1.PodTemplateSpec) {
 	w.TemplateID, w.TemplateHash = Hash([]string{withStamp, Hash(&w.Storage)}), withStamp
 
 	_, stamped := rest.Annotations[v1alpha1.RestartedAtAnnotation]
-	if stamped {
+	if stamped = stamped || w.Pins() != ""; stamped {
 		rest.Annotations = maps.Clone(rest.Annotations)
 		delete(rest.Annotations, v1alpha1.RestartedAtAnnotation)
+		delete(rest.Annotations, v1alpha1.PinsAnnotation)
 	}
 	if strings.Contains(w.Annotations[v1alpha1.ReloadRecordAnnotation], `"frame":`) ||
 		strings.Contains(w.Annotations[v1alpha1.VolumeRecordAnnotation], `"template":`) {

@@ -16,6 +16,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/pin"
+	"upkeep.dev/upkeep/controllers/internal/model/refs"
 )
 
 // RevisionAnnotation numbers a Deployment's ReplicaSets.
@@ -69,6 +71,9 @@ type Pod struct {
 	Ports      []Port
 	// Reload is nil unless the pod has been reloaded in place.
 	Reload *ReloadProgress
+	// Pins is its annotation upkeep.dev/pins, and Unpinned are those of the sources there that it reads itself.
+	Pins     string
+	Unpinned []refs.Object
 
 	// Available means ready for the workload's minReadySeconds. This field and the next two are set by PodsAmong.
 	Available bool
@@ -111,6 +116,10 @@ func PodOf(pod *corev1.Pod) *Pod {
 		Node: unique.Make(pod.Spec.NodeName).Value(), ProbeLag: probeLag(&pod.Spec),
 		Reload: parseReloadProgress(pod.Annotations[v1alpha1.ReloadProgressAnnotation]),
 		owner:  owner.UID, revision: pod.Labels[appsv1.ControllerRevisionHashLabelKey],
+	}
+	if pins := pod.Annotations[v1alpha1.PinsAnnotation]; pins != "" {
+		p.Pins = unique.Make(pins).Value()
+		p.Unpinned = append(p.Unpinned, pin.Parse(pins).Missed(refs.Of(&pod.Spec))...)
 	}
 	if owner.Kind == "DaemonSet" {
 		p.revision = pod.Labels[daemonSetGenerationLabel]
@@ -210,9 +219,12 @@ func ReplicaSetOf(set metav1.Object) *ReplicaSet {
 	if owner == nil {
 		return nil
 	}
-	annotations := set.GetAnnotations()
-	revision := cmp.Or(annotations[argoRevisionAnnotation], annotations[RevisionAnnotation])
-	return &ReplicaSet{set.GetUID(), owner.UID, revision, annotations[v1alpha1.ReloadRecordAnnotation]}
+	return &ReplicaSet{set.GetUID(), owner.UID, RevisionOf(set), set.GetAnnotations()[v1alpha1.ReloadRecordAnnotation]}
+}
+
+// RevisionOf returns the number that a Deployment or an Argo Rollout has given a ReplicaSet.
+func RevisionOf(set metav1.Object) string {
+	return cmp.Or(set.GetAnnotations()[argoRevisionAnnotation], set.GetAnnotations()[RevisionAnnotation])
 }
 
 // OwnsThroughReplicaSets reports whether PodsAmong needs ReplicaSets too.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 )
@@ -73,8 +74,8 @@ type Workload struct {
 	// ProgressDeadline is a Deployment's progressDeadlineSeconds, or zero.
 	ProgressDeadline time.Duration
 
-	// TemplateID identifies the pod template, whole. TemplateHash leaves out all that Upkeep writes there: the annotation
-	// that restarts the pods, and what is in Storage.
+	// TemplateID identifies the pod template, whole. TemplateHash leaves out all that Upkeep writes there: the annotations
+	// that restart or pin the pods, and what is in Storage.
 	TemplateID, TemplateHash string
 	// ReleasedHashes are what releases up to 0.2.0 stored in place of TemplateHash. They are kept only while a record has one.
 	ReleasedHashes []string
@@ -130,6 +131,9 @@ func (w *Workload) GenerationAfter(specChanges bool) int64 {
 	}
 	return w.Generation
 }
+
+// Pins returns the pod template's annotation upkeep.dev/pins.
+func (w *Workload) Pins() string { return w.PodAnnotations[v1alpha1.PinsAnnotation] }
 
 // Names reports whether the pod spec names an object in any way.
 func (w *Workload) Names(object refs.Object) bool {

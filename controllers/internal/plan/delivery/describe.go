@@ -37,6 +37,8 @@ func (q Question) why(pod Pod, cause Cause, use Use) string {
 	case SecondCallDue:
 		return fmt.Sprintf("the first call of its reload may have come before the files of %s, "+
 			"and the second, two minutes later, has not succeeded yet", source)
+	case Pinned:
+		return fmt.Sprintf("it reads a copy of %s that is not known to have the present value", source)
 	case Unsettled:
 		return fmt.Sprintf("it has the present value of %s, which may yet be rolled back", source)
 	case Cached:
@@ -71,6 +73,8 @@ func (q Question) wayOut(pod Pod, cause Cause) string {
 	switch {
 	case pod.followed() && pod.Report.Standing == Failed:
 		return "; see kubectl upkeep status"
+	case cause == Pinned && pod.followed():
+		return "; run kubectl upkeep now"
 	case cause == Cached && !q.Source.Immutable && len(q.Source.CachedOn) == 0:
 		return "; if it was not, replace the older pods and run this again; if it was, " + stopAll
 	case cause == Cached:

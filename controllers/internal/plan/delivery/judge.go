@@ -5,7 +5,8 @@
 //   - the policy that follows its use of the source reports its workload as current.
 //
 // The second covers what times cannot: a restart in the second of the write, an edit of metadata alone, a rollback, and a
-// reload in place. Neither is enough where a kubelet may have cached an immutable source.
+// reload in place. Neither is enough where a kubelet may have cached an immutable source. A pod that reads a pinned copy passes
+// if that has the present value, whenever it started.
 package delivery
 
 import (
@@ -40,6 +41,8 @@ const (
 	SecondCallDue Cause = "SecondCallDue"
 	// Cached means that its kubelet may have given it the value of an earlier, immutable source of the same name.
 	Cached Cause = "Cached"
+	// Pinned means that it reads a copy of the source that has another value, whenever it started.
+	Pinned Cause = "Pinned"
 	// Unsettled means that it has the value, but that its rollout has failed or still can, and a rollback may follow.
 	Unsettled Cause = "Unsettled"
 )
@@ -94,7 +97,7 @@ func (q Question) causeOf(pod Pod, besideHolder bool) (cause Cause, doubted Use)
 			continue
 		}
 		next := q.causeOfUse(pod, use)
-		if q.mayBeCached(pod, besideHolder) {
+		if use.Copy == NoCopy && q.mayBeCached(pod, besideHolder) {
 			next = Cached
 		}
 		// Of several causes, one that waiting does not end matters most.
@@ -128,6 +131,10 @@ func (q Question) causeOfUse(pod Pod, use Use) Cause {
 	// A pod that its policy calls current, and has never reloaded, started on the present files.
 	reloaded := use.Via == refs.Volume && pod.Reload != nil
 	switch {
+	case use.Copy == SameCopy, use.Copy == UnknownCopy && vouched:
+		return ""
+	case use.Copy != NoCopy:
+		return Pinned
 	case !written.IsZero() && startedAfter(pod, use.Via, written):
 		return ""
 	case vouched && (!reloaded || pod.Reload.Repeat && pod.Reload.Called != 0):

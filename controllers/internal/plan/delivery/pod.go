@@ -44,7 +44,21 @@ type Use struct {
 	Via refs.Via
 	// By is how a policy delivers a change of it.
 	By Method
+	// Copy is set if the pod reads a pinned copy of the source.
+	Copy Copy
 }
+
+// Copy is how a pinned copy stands to its source, in what a use reads.
+type Copy uint8
+
+// The answers.
+const (
+	NoCopy Copy = iota
+	SameCopy
+	OtherCopy
+	// UnknownCopy means that one of the two cannot be read.
+	UnknownCopy
+)
 
 // Method is a way to deliver a change.
 type Method uint8

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
@@ -29,6 +30,10 @@ type comparison struct {
 func (e *comparison) compare() {
 	for _, in := range e.Inputs {
 		id, current := in.ID(), e.rules.Key.Digest(e.Workload.Namespace, in)
+		if pinned := e.Pinned[in.Object]; pinned != nil && (in.Source != nil || !in.Included()) {
+			e.comparePinned(in, pinned, current)
+			continue
+		}
 		inPods := e.digestInPods(in, current)
 		if _, onRecord := e.Base.Digests[id]; !onRecord && inPods == current {
 			e.Trusted = append(e.Trusted, in)
@@ -49,6 +54,28 @@ func (e *comparison) compare() {
 		case inPods != current || in.Kind == refs.SecretProviderClass:
 			e.spelledOut = append(e.spelledOut, id)
 		}
+	}
+}
+
+// comparePinned is compare for an input whose copy shows what the pods have.
+func (e *comparison) comparePinned(in Input, pinned *config.Source, current string) {
+	id, was := in.ID(), in
+	was.Source = pinned
+	inPods := e.rules.Key.Digest(e.Workload.Namespace, was)
+	e.Digests[id] = inPods
+	if in.Whole() {
+		e.seen = append(e.seen, seen{inPods, pinned})
+	}
+	if inPods != current {
+		e.spelledOut = append(e.spelledOut, id)
+	}
+	switch recorded := (Change{InPods: e.Base.Digests[id]}); {
+	case inPods != current && e.deliverable(in):
+		c := e.changeOf(in, inPods, current)
+		c.Pinned, c.before = true, &seen{inPods, pinned}
+		e.Due = append(e.Due, c)
+	case inPods == current && recorded.Before() != "" && recorded.Before() != current:
+		e.Delivered = append(e.Delivered, e.changeOf(in, recorded.InPods, current)) // Its owner's write was given these pins.
 	}
 }
 
@@ -92,6 +119,8 @@ func (e *comparison) noteMixed() {
 	for _, c := range e.Due {
 		times := []time.Time{c.Since}
 		switch {
+		case c.Pinned:
+			continue
 		case c.Source == nil:
 		case !e.memo.compared && !c.Source.Modified.IsZero():
 			// A manager that did not see the change made has nothing better than the source's times, and there may have been several.
@@ -205,7 +234,7 @@ func (e *comparison) findDelivered() {
 	// Unless the workload was edited, its pods are seldom all new, and asking for them costs requests.
 	podsMayBeNew := e.Workload.Generation != e.Base.Generation || e.ReadsPods
 	e.Due = slices.DeleteFunc(e.Due, func(c Change) bool {
-		delivered := c.Source != nil && (e.templateIsNewer(c) || podsMayBeNew && e.podsAreNewer(c))
+		delivered := c.Source != nil && !c.Pinned && (e.templateIsNewer(c) || podsMayBeNew && e.podsAreNewer(c))
 		if delivered {
 			e.Digests[c.ID()] = c.Current
 		}

@@ -6,11 +6,14 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
+	"encoding/hex"
 	"hash"
+	"strconv"
 	"strings"
 	"sync"
 
 	"upkeep.dev/upkeep/controllers/internal/model/config"
+	"upkeep.dev/upkeep/controllers/internal/model/pin"
 )
 
 // DigestKey makes digests that tell nothing to whoever lacks it.
@@ -47,6 +50,15 @@ func (k DigestKey) DataID(src *config.Source) string {
 	return k.digest(src.Namespace, "history of "+src.String(), src.Keys, false)
 }
 
+// CopyID identifies all of a source's data, in the name of its copy.
+func (k DigestKey) CopyID(src *config.Source) pin.ID {
+	parts := []string{"copy of", src.Namespace, src.String()}
+	for _, key := range src.Keys {
+		parts = append(parts, key.Name, string(key.Sum[:]), strconv.FormatBool(key.Binary))
+	}
+	return pin.ID{Key: k.encodedMAC(hex.EncodeToString, 2, "id"), Data: k.encodedMAC(hex.EncodeToString, 8, parts...)}
+}
+
 func sameKeyNames(a, b string) bool {
 	_, namesA, _ := strings.Cut(a, ".")
 	_, namesB, _ := strings.Cut(b, ".")
@@ -55,6 +67,10 @@ func sameKeyNames(a, b string) bool {
 
 // mac is HMAC-SHA-256 over length-prefixed parts, cut to size bytes.
 func (k DigestKey) mac(size int, parts ...string) string {
+	return k.encodedMAC(base64.RawURLEncoding.EncodeToString, size, parts...)
+}
+
+func (k DigestKey) encodedMAC(encode func([]byte) string, size int, parts ...string) string {
 	s, _ := signers.Get().(*signer)
 	defer signers.Put(s)
 	if s.Hash == nil || !bytes.Equal(s.key, k) {
@@ -66,7 +82,7 @@ func (k DigestKey) mac(size int, parts ...string) string {
 	}
 	s.Reset()
 	s.Write(s.buffer)
-	return base64.RawURLEncoding.EncodeToString(s.Sum(s.buffer[:0])[:size])
+	return encode(s.Sum(s.buffer[:0])[:size])
 }
 
 // signers are kept for the next digest, since keying one costs more than using it.

@@ -98,6 +98,8 @@ type Subject struct {
 	// Edits returns when an input was edited, by its source's history. Those until Settled are accounted for.
 	Edits   func(Input) []time.Time
 	Settled time.Time
+	// Pinned has the sources that the pods read from a copy, as they are there.
+	Pinned map[refs.Object]*config.Source
 }
 
 // Drift is how a workload's pods stand to its config.
@@ -117,6 +119,8 @@ type Change struct {
 	InPods, Current string
 	// Since is when this manager first saw them differ.
 	Since time.Time
+	// Pinned means that no pod gets it, new or old, until the pod template has other pins.
+	Pinned bool
 	// before is nil unless this manager has seen the value that the pods have of a whole source.
 	before *seen
 }

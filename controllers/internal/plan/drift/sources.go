@@ -72,6 +72,12 @@ func CompileSources(spec v1alpha1.Sources) (Sources, error) {
 	return sources, nil
 }
 
+// Discovered returns the sources of a policy that states none.
+func Discovered() Sources {
+	sources, _ := CompileSources(v1alpha1.Sources{}) // It has no selector that could be wrong.
+	return sources
+}
+
 func discovers(discover v1alpha1.Discover, kind refs.Kind) bool {
 	switch discover {
 	case v1alpha1.DiscoverConfigMaps:

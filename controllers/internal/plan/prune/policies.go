@@ -45,7 +45,7 @@ func newWorkloadUser(workload *unstructured.Unstructured, path []string) *User {
 	u := customUser(workload)
 	var template corev1.PodTemplateSpec
 	if decode(u, workload, &template, path...) {
-		u.podSpec(&template.Spec)
+		u.template(&template)
 	}
 	return u
 }

@@ -118,7 +118,7 @@ func (r *Rules) belongsTo(o *Member) string {
 		r.set.Namespace == metav1.NamespaceDefault && o.Ref.Name == "kubernetes" &&
 			slices.Contains([]string{"Service", "Endpoints", "EndpointSlice"}, o.Ref.Kind):
 		return "Kubernetes"
-	case o.Kind() == pruneSetKind, o.Labels.Get(v1alpha1.BackupLabel) != "",
+	case o.Kind() == pruneSetKind, o.Labels.Get(v1alpha1.BackupLabel) != "", o.Labels.Get(v1alpha1.PinLabel) != "",
 		o.Labels.Get("app.kubernetes.io/name") == "upkeep", o.Labels.Get("app.kubernetes.io/managed-by") == "upkeep",
 		r.set.Namespace == r.systemNamespace && strings.HasPrefix(o.Ref.Name, "upkeep"):
 		return "Upkeep"

@@ -19,9 +19,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
+	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+	"upkeep.dev/upkeep/controllers/internal/model/pin"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 )
@@ -84,21 +86,21 @@ func newUser(metadata *Object, object metav1.Object) *User {
 			u.podSpec(&o.Spec.Template.Spec)
 		}
 	case *appsv1.Deployment:
-		u.podSpec(&o.Spec.Template.Spec)
+		u.template(&o.Spec.Template)
 	case *appsv1.DaemonSet:
-		u.podSpec(&o.Spec.Template.Spec)
+		u.template(&o.Spec.Template)
 	case *appsv1.StatefulSet:
 		u.statefulSet(o)
 	case *appsv1.ReplicaSet:
 		u.history = len(o.OwnerReferences) > 0 && ptr.Deref(o.Spec.Replicas, 1) == 0
-		u.podSpec(&o.Spec.Template.Spec)
+		u.template(&o.Spec.Template)
 	case *appsv1.ControllerRevision:
 		u.revision(o)
 	case *batchv1.CronJob:
 		u.podSpec(&o.Spec.JobTemplate.Spec.Template.Spec)
 	case *batchv1.Job:
 		if !workload.JobFinished(o) {
-			u.podSpec(&o.Spec.Template.Spec)
+			u.template(&o.Spec.Template)
 			// A Job of the release itself that has no pod at work may never get one.
 			u.running = ptr.Deref(o.Status.Ready, 0) > 0 || len(o.OwnerReferences) > 0 && !ptr.Deref(o.Spec.Suspend, false)
 		}
@@ -147,6 +149,14 @@ var groupOf = map[refs.Kind]string{
 	refs.ResourceClaimTemplate: "resource.k8s.io",
 }
 
+// template also uses the copies that its pods are pinned to.
+func (u *User) template(template *corev1.PodTemplateSpec) {
+	u.podSpec(&template.Spec)
+	for _, p := range pin.Parse(template.Annotations[v1alpha1.PinsAnnotation]).All() {
+		u.use("", string(p.Copy.Kind), p.Copy.Name)
+	}
+}
+
 func (u *User) podSpec(spec *corev1.PodSpec) {
 	for _, use := range refs.Of(spec) {
 		u.use(groupOf[use.Kind], string(use.Kind), use.Name)
@@ -175,7 +185,7 @@ func (u *User) service(spec *corev1.ServiceSpec) {
 var ordinal = regexp.MustCompile(`^\d+$`)
 
 func (u *User) statefulSet(set *appsv1.StatefulSet) {
-	u.podSpec(&set.Spec.Template.Spec)
+	u.template(&set.Spec.Template)
 	u.use("", "Service", set.Spec.ServiceName)
 	for _, template := range set.Spec.VolumeClaimTemplates {
 		// Any ordinal counts: scaling up again takes the claim back.
@@ -199,7 +209,7 @@ func (u *User) revision(revision *appsv1.ControllerRevision) {
 		u.useMentioned(string(revision.Data.Raw))
 	}
 	u.history = true
-	u.podSpec(&data.Spec.Template.Spec)
+	u.template(&data.Spec.Template)
 }
 
 func (u *User) serviceAccount(account *corev1.ServiceAccount) {

@@ -120,7 +120,11 @@ func (e *evaluation) keepRecord() {
 		}
 		return
 	}
-	e.step.Write = &rollout.Write{Edit: e.withRecord(workload.Edit{}, e.record)}
+	edit := e.withRecord(workload.Edit{}, e.record)
+	if edit.Record == annotation {
+		return // It is from a backup, and was made at the very generation that this write would lead to.
+	}
+	e.step.Write = &rollout.Write{Edit: edit}
 	if stored.Key == e.record.Key {
 		e.step.Write.Event = rollout.FailureEvent(stored.Rollout.base(), e.record.Rollout.base(), changeOf(e.record.Rollout.inputs()))
 	} else if e.record.Rebaselined != 0 && !e.memo.wiped {
@@ -130,7 +134,7 @@ func (e *evaluation) keepRecord() {
 
 // withRecord adds a record to an edit, so that one write stores a change together with what describes it.
 func (e *evaluation) withRecord(edit workload.Edit, record Record) workload.Edit {
-	record.Generation = e.Workload.GenerationAfter(edit.Stamp != "" || edit.RestartAt != "")
+	record.Generation = e.Workload.GenerationAfter(edit.ChangesSpec())
 	edit.Annotation, edit.Record = v1alpha1.ReloadRecordAnnotation, record.String()
 	return edit
 }

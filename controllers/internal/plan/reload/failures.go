@@ -67,7 +67,9 @@ func (e *evaluation) failures(changes []Change, how rollout.Failure, available i
 // blame has the step name the changes that have failed, and which of them call for a rollback. It returns why the others do not.
 func (e *evaluation) blame(changes []Change, c rollout.Case, available int32) (remarks string) {
 	e.step.Failed = e.failures(changes, c.Failure, available)
-	if !e.RollsBack() {
+	if e.Pin != nil {
+		return e.blamePins(c)
+	} else if !e.RollsBack() {
 		return ""
 	}
 	var whys []string
@@ -105,7 +107,8 @@ func (e *evaluation) crashBeforeItsTurn(d *rollout.Delivery) outcome.Outcome {
 	find := func(pods []workload.Pod) (c rollout.Case, changes []Change) {
 		for i := 0; i < len(pods) && len(changes) == 0; i++ {
 			for _, due := range e.due {
-				if crash := rollout.CrashBeforeItsTurn(&pods[i], due.WrittenAt(), e.Now, e.Limits); crash.Cause != "" && !e.isRollback(due) {
+				crash := rollout.CrashBeforeItsTurn(&pods[i], due.WrittenAt(), e.Now, e.Limits)
+				if crash.Cause != "" && !due.Pinned && !e.isRollback(due) {
 					c = rollout.Case{Failure: crash, HealthyFor: e.memo.health.For(d, due.Began())}
 					changes = append(changes, Change{Input: due.ID(), Values: e.Key.Changed(due), Before: due.Before()})
 					e.step.Recheck(pods[i].Crash.StableAt())

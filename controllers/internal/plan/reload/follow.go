@@ -25,7 +25,7 @@ func (e *evaluation) follow(delivered []drift.Change) (again bool) {
 	}
 	r := *e.record.Rollout
 	d := e.delivery(r.inputs())
-	d.Superseded, d.NotRotated = len(e.due) > 0 && !e.reloadWaits(), e.notRotated(&r)
+	d.Superseded, d.NotRotated = e.newPodsGetMore() && !e.reloadWaits(), e.notRotated(&r)
 	if r.Unfinished() {
 		d.TemplateHash = templateHashOf(e.Workload)
 		d.Reverted, d.Undone = e.wentBack(&r)
@@ -82,7 +82,7 @@ func (e *evaluation) begin(d *rollout.Delivery, method rollout.Method, changes [
 			next = Change{Input: c.ID()}
 		}
 		r.Changes = append(r.Changes, next)
-		if c.Began().Before(changed) {
+		if !c.Pinned && c.Began().Before(changed) {
 			changed = c.Began()
 		}
 	}
@@ -201,7 +201,8 @@ func (e *evaluation) input(id string) drift.Input {
 }
 
 func (e *evaluation) isDue(id string) bool {
-	return slices.ContainsFunc(e.due, func(c drift.Change) bool { return c.ID() == id })
+	is := func(c drift.Change) bool { return c.ID() == id }
+	return slices.ContainsFunc(e.due, is) || slices.ContainsFunc(e.pins.aside, is)
 }
 
 // valuesOf returns the values of some changes that their sources still hold.

@@ -38,7 +38,7 @@ func (e *evaluation) methodFor(inputs []string) rollout.Method {
 	if r := e.record.Rollout; r.base().Unfinished() && r.Method != rollout.InPlace && !e.reloadWaits() {
 		inputs = union(inputs, r.inputs())
 	}
-	if e.Limits.Method == rollout.InPlace && !e.refreshable(inputs) {
+	if e.Limits.Method == rollout.InPlace && (!e.InPlace || !e.refreshable(inputs)) {
 		return rollout.Template.For(e.Workload, e.Limits)
 	}
 	return e.Limits.Method.For(e.Workload, e.Limits)
@@ -174,7 +174,7 @@ func (e *evaluation) describeKeys() (text string) {
 // ReloadsInPlace reports whether a change of what one use reads needs no restart. A use by name alone stands for the source
 // as sources.include has it.
 func (r *Rules) ReloadsInPlace(w *workload.Workload, catalog config.Catalog, use refs.Use) bool {
-	if !r.InPlace || use.Via.NeedsRestart() {
+	if !r.InPlace || w.Pins() != "" || use.Via.NeedsRestart() {
 		return false
 	}
 	record := cmp.Or(recordOn(w), &Record{})

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/gate"
@@ -24,6 +26,8 @@ type Planner struct {
 	// Kubelets may be nil, and so may Histories unless the policy keeps history.
 	Kubelets  Kubelets
 	Histories Histories
+	// Pinner may be nil unless the strategy is Pinned.
+	Pinner Pinner
 	// Forbidden has a reason if the manager lacks a right that it needs to reload in place.
 	Forbidden outcome.Outcome
 }
@@ -42,6 +46,11 @@ type Memo struct {
 	// pending identifies the change that is being debounced.
 	pending             string
 	dueSince, changedAt time.Time
+	// lostSince and strandedSince are since when a copy has been missing: for the pod template, and for a pod that cannot start.
+	lostSince, strandedSince time.Time
+	// strays counts the pods that were replaced since the webhook had missed them, and lastStray is the latest.
+	strays    rollout.Backoff
+	lastStray types.UID
 }
 
 // evaluation is one planning of one workload.
@@ -53,6 +62,7 @@ type evaluation struct {
 	// inputs are all that count, and due are the changes that the pods lack.
 	inputs []drift.Input
 	due    []drift.Change
+	pins   pinState
 	// record is to replace the workload's.
 	record Record
 	step   rollout.Step
@@ -69,15 +79,18 @@ func (p *Planner) Plan(view rollout.View, memo *Memo) rollout.Step {
 	}
 
 	// What do the pods have, and what is due?
+	p = p.forWorkload(w)
 	base, assumption := p.baseline(view, memo)
 	e := &evaluation{Planner: p, View: view, memo: memo, inputs: p.detector().Inputs(w, &base.Baseline), record: *base}
 	if count := drift.KeysIn(e.inputs); count > drift.MaxKeys {
 		return rollout.Step{Outcome: outcome.Stalled.Becausef(v1alpha1.ReasonInvalidSpec,
 			"%d keys of config count for it, and the limit is %d; leave the largest sources out with sources.exclude", count, drift.MaxKeys)}
 	}
+	e.readPins()
 	found := p.detector().Compare(drift.Subject{
 		Workload: w, Now: view.Now, Pods: view.Pods, WatchedPods: view.WatchedPods, Base: &base.Baseline, Assumption: assumption,
 		ReadsPods: p.Limits.Method.For(w, p.Limits).ByPod() && !p.Trigger, Inputs: e.inputs, Edits: e.editsOf, Settled: base.settledAt(),
+		Pinned: e.pins.values,
 	}, &memo.drift)
 	e.due = found.Due
 	e.record.Version, e.record.Key, e.record.Policy, e.record.Baseline = recordVersion, p.Key.ID(), p.Policy, found.Baseline
@@ -86,12 +99,17 @@ func (p *Planner) Plan(view rollout.View, memo *Memo) rollout.Step {
 		e.noteTrusted(found.Trusted)
 	}
 	e.noteImmutable(slices.Concat(found.Due, found.Delivered))
+	e.noticeUndo(base.Digests)
 	skipAt, unreadable := e.skip()
+	failed := e.setAside()
 
 	// Where does the rollout stand, and may the next begin?
 	again := e.follow(found.Delivered)
 	e.decide(again)
+	e.replaceStrays()
 	e.describeHistory()
+	e.describePins()
+	e.step.Failed = append(e.step.Failed, failed...)
 	e.step.Recheck(skipAt)
 	e.step.Outcome = gate.Remark(e.step.Outcome, unreadable)
 
@@ -112,10 +130,17 @@ func (e *evaluation) decide(again bool) {
 			"%s, so new pods could not start; restarts are held until it is there", outcome.Enumerate(lacking))
 		e.step.Remove, e.memo.pending = nil, ""
 	}
-	if asked := e.askedFor(); len(e.due) > 0 || len(asked) > 0 || again {
+	if hold, goesBack := e.toGoBackFrom(); goesBack {
+		e.goBack(hold)
+		return
+	}
+	asked := union(e.askedFor(), e.toPinAnew())
+	e.takeUpAside(len(e.due) > 0 || len(asked) > 0 || again)
+	if len(e.due) > 0 || len(asked) > 0 || again {
 		e.request(asked, again, missing)
 		return
 	}
+	e.keepEarlier()
 	e.memo.pending = ""
 	e.step.Settled = !e.record.Rollout.base().Unfinished() && !e.step.HoldsSlot && !e.mayBeStale()
 	switch {
@@ -149,6 +174,10 @@ func union(lists ...[]string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))
 }
 
+// changeOf names what a rollout delivers. Only one that goes back to earlier pins has no inputs.
 func changeOf(inputs []string) string {
+	if len(inputs) == 0 {
+		return "its earlier config"
+	}
 	return "the change of " + outcome.Enumerate(drift.SourcesOf(inputs))
 }

@@ -46,6 +46,8 @@ type Record struct {
 	// Cached has, for those that were created again, the nodes whose kubelet may still serve the old value.
 	Immutable []string            `json:"immutable,omitempty"`
 	Cached    map[string][]string `json:"cached,omitempty"`
+	// Pins is set under the strategy Pinned, and for as long afterwards as the pod template has pins.
+	Pins PinRecord `json:"pins,omitzero"`
 	// Log has the latest restarts, newest first, under a policy that keeps history.
 	Log []Restart `json:"log,omitempty"`
 }

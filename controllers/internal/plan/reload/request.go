@@ -1,6 +1,7 @@
 package reload
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -41,7 +42,8 @@ func (e *evaluation) request(asked []string, again bool, missing outcome.Outcome
 	stale := union(asked, e.skipped(method))
 	r := e.begin(d, method, e.due, stale)
 
-	conditions := rollout.Conditions{What: d.What, Missing: missing, KnownBad: e.knownBad(stale), QuietAt: e.debounce(), Paused: w.Paused}
+	conditions := rollout.Conditions{What: d.What, Missing: missing, QuietAt: e.debounce(), Paused: w.Paused}
+	conditions.KnownBad = cmp.Or(e.pins.hold, e.knownBad(stale))
 	conditions.Obstacle.Outcome, conditions.Crashing = d.Obstacle(method), e.crashBeforeItsTurn(d)
 	if open, until := e.Windows.At(e.Now); open {
 		e.step.Recheck(until)
@@ -62,11 +64,18 @@ func (e *evaluation) request(asked []string, again bool, missing outcome.Outcome
 		conditions.Obstacle.Message += "; will then reload for " + d.What
 	default:
 		// Whatever the unfinished rollout would bring up next is stale already, and a call would load the change out of turn.
-		e.step.Remove, e.step.Visits, e.step.Group = nil, nil, e.groupOf(inputs)
+		if e.step.Group = e.groupOf(inputs); again || len(asked) > 0 || e.newPodsGetMore() {
+			e.step.Remove, e.step.Visits = nil, nil
+		}
 	}
 	if e.step.Ask(e.View, demand, conditions) {
-		e.start(d, method, r)
+		e.start(d, method, r, e.nextPins(inputs))
 	}
+}
+
+// newPodsGetMore reports whether a pod that started now would get something that is due.
+func (e *evaluation) newPodsGetMore() bool {
+	return slices.ContainsFunc(e.due, func(c drift.Change) bool { return !c.Pinned })
 }
 
 // demand describes what is due to the gates. r is the rollout that would deliver it, or nil.
@@ -136,7 +145,7 @@ func (e *evaluation) delivered() Record {
 }
 
 // start plans the one write that begins a rollout and stores its record. r is nil if there are no pods to follow.
-func (e *evaluation) start(d *rollout.Delivery, method rollout.Method, r *Rollout) {
+func (e *evaluation) start(d *rollout.Delivery, method rollout.Method, r *Rollout, next repinning) {
 	w, record, edits := e.Workload, e.delivered(), e.describeEdits()
 	edit := d.Start(method, r.base())
 	event, cause := &rollout.Event{Reason: v1alpha1.ReasonRestarted, Note: "restarted for " + d.What, Detail: edits}, d.What+edits
@@ -152,14 +161,23 @@ func (e *evaluation) start(d *rollout.Delivery, method rollout.Method, r *Rollou
 	if r != nil {
 		r.BypassesFreeze = method.ByPod() && e.step.Demand.Passes(rollout.Freeze)
 	}
-	if r != nil && edit.Stamp != "" {
+	isNew := edit.Stamp != "" // Or the template may be one that pods still have, which is then no undoing.
+	switch pins := next.pins.String(); {
+	case pins != "":
+		rollout.Pin(r.base(), &edit, pins)
+		record.Pins, isNew = next.record, isNew && next.pins.RestartedAt != e.pins.inForce.RestartedAt
+		record.Pins.Seen, record.Pins.Template, record.Pins.Lapsed = workload.Hash(pins), w.TemplateHash, false
+	case w.Pins() != "" && (isNew || e.Pin != nil):
+		edit.Pins, record.Pins = new(""), PinRecord{}
+	}
+	if r != nil && isNew {
 		r.Replaces = union(w.Lingering, []string{w.TemplateID})
 	}
 	const mostLogged, longestCause = 10, 240
 	record.Log = append([]Restart{{At: e.Now.Unix(), Cause: fmt.Sprintf("%.*s", longestCause, cause)}}, record.Log...)
 	record.Rollout, record.Log = r, record.Log[:min(len(record.Log), mostLogged, int(e.History.Limit))]
 	write := rollout.Write{Edit: e.withRecord(edit, record), Event: event}
-	e.step.Start = &rollout.Start{Write: write, Method: method, Remarks: e.describeKeys()}
+	e.step.Start = &rollout.Start{Write: write, Method: method, Remarks: e.describeKeys() + e.describeRepinning(next.pins)}
 }
 
 // trigger is request for Rules.Trigger. A suspended CronJob gets the record alone.

@@ -31,6 +31,8 @@ type Rules struct {
 	Limits  rollout.Limits
 	// History has a Limit of zero if none is kept.
 	History v1alpha1.History
+	// Pin is nil unless the strategy is Pinned.
+	Pin *v1alpha1.Pin
 }
 
 const (
@@ -44,14 +46,16 @@ func (r *Rules) Keeps(kind refs.Kind) bool {
 }
 
 // RollsBack reports whether a failure has a source's last good data written back.
-func (r *Rules) RollsBack() bool { return r.Limits.OnFailure == v1alpha1.FailureRollback }
+func (r *Rules) RollsBack() bool {
+	return r.Limits.OnFailure == v1alpha1.FailureRollback && r.Pin == nil
+}
 
 // HistoryOf returns a policy's spec.history with its defaults, or the zero value if it keeps none.
 func HistoryOf(spec *v1alpha1.ReloadPolicySpec) (history v1alpha1.History) {
 	if spec.History != nil {
 		history = *spec.History
 	}
-	if spec.History != nil || spec.Rollout.OnFailure == v1alpha1.FailureRollback {
+	if spec.History != nil || spec.Rollout.OnFailure == v1alpha1.FailureRollback && spec.Strategy != v1alpha1.StrategyPinned {
 		history.Limit = cmp.Or(history.Limit, defaultHistoryLimit)
 	}
 	return history
@@ -84,6 +88,8 @@ func (r *Rules) compileStrategy(spec *v1alpha1.ReloadPolicySpec) error {
 	switch spec.Strategy {
 	case v1alpha1.StrategyEvict:
 		r.Limits.Method = rollout.Evict
+	case v1alpha1.StrategyPinned:
+		r.Pin, r.OnlyRestartRequired = cmp.Or(spec.Pin, &v1alpha1.Pin{}), false // The kubelet brings nothing to a copy's files.
 	case v1alpha1.StrategyInPlace:
 		call, err := hook.Compile(spec.Reload)
 		if err != nil {

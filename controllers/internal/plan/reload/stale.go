@@ -61,8 +61,8 @@ func (e *evaluation) noteTrusted(inputs []drift.Input) {
 		return
 	}
 	if stale := e.record.PossiblyStale.with(inputs, e.WatchedPods().Items); stale != e.record.PossiblyStale {
-		// An upkeep.dev/now that is there already was about something else.
-		e.record.PossiblyStale, e.record.Forced = stale, max(e.record.Forced, e.Forced.UnixMilli())
+		e.record.PossiblyStale = stale
+		e.useUpForced()
 	}
 }
 

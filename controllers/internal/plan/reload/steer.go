@@ -29,6 +29,9 @@ func (e *evaluation) forced() gate.Instant {
 	return e.Forced
 }
 
+// useUpForced notes that an upkeep.dev/now which is there already was about something else.
+func (e *evaluation) useUpForced() { e.record.Forced = max(e.record.Forced, e.Forced.UnixMilli()) }
+
 // askedFor returns the inputs that pods may lack, as PossiblyStale or Skipped, if someone has asked for them with now.
 func (e *evaluation) askedFor() []string {
 	stale := e.record.PossiblyStale
@@ -69,12 +72,16 @@ func (e *evaluation) skip() (toCome time.Time, err error) {
 	if len(skipped) == 0 {
 		return time.Time{}, err
 	}
-	e.due, e.record.Baseline, e.record.Skipped = slices.DeleteFunc(e.due, covered), e.record.With(skipped), at.UnixMilli()
+	if e.Forced.Before(at.Time) { // Of the two, the later one has the last word.
+		e.useUpForced()
+	}
+	e.due = slices.DeleteFunc(e.due, func(c drift.Change) bool { return covered(c) && !c.Pinned })
+	if e.record.Skipped, skipped = at.UnixMilli(), e.skipPinned(skipped); len(skipped) == 0 {
+		return time.Time{}, nil
+	}
+	e.record.Baseline = e.record.With(skipped)
 	sources := union(cmp.Or(e.record.PossiblyStale, &PossiblyStale{}).Sources, drift.SourcesOf(idsOf(skipped)))
 	e.record.PossiblyStale = &PossiblyStale{Sources: sources[:min(len(sources), maxNamed)], Written: e.Now.Unix(), Skipped: true}
-	if e.Forced.Before(at.Time) { // Of the two, the later one has the last word.
-		e.record.Forced = max(e.record.Forced, e.Forced.UnixMilli())
-	}
 	if !e.record.Rollout.base().Unfinished() {
 		e.record.Rollout = nil // It has shown nothing about the values that are on record now.
 	}

@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
@@ -79,9 +80,9 @@ func (o *observer) countPods() podCount {
 		}
 		switch {
 		case o.r.Stale.has(pod) && o.r.Spared.has(pod):
-		case o.r.Stale.has(pod) && pod.Spared:
+		case o.r.isStale(pod) && pod.Spared:
 			c.spared++
-		case o.r.Stale.has(pod):
+		case o.r.isStale(pod):
 			c.stale, c.old = append(c.stale, pod), c.old+1
 		case !pod.Unschedulable && (!pod.Available || pod.CrashLooping(o.Now)):
 			c.updated, c.starting = c.updated+1, c.starting+1
@@ -105,7 +106,7 @@ func (o *observer) nextRemoval(c podCount) *Removal {
 	replacementsAreUp := c.starting <= r.Down && (c.starting+missing <= r.Down || w.ReplicaFailure != "")
 	for _, pod := range c.stale {
 		if stuck := o.stuck(pod); stuck || !pod.Ready && replacementsAreUp {
-			return &Removal{Pod: pod, Delete: stuck}
+			return removalOf(pod, stuck)
 		}
 	}
 	if !replacementsAreUp || !c.enough {
@@ -118,15 +119,24 @@ func (o *observer) nextRemoval(c podCount) *Removal {
 type Removal struct {
 	Pod    workload.Pod
 	Delete bool
+	// Why follows the pod's name, unless it goes in the ordinary course of a rollout.
+	Why string
+}
+
+func removalOf(pod workload.Pod, stuck bool) *Removal {
+	if stuck {
+		return &Removal{Pod: pod, Delete: true, Why: "which was stuck unready on a change that has been replaced"}
+	}
+	return &Removal{Pod: pod}
 }
 
 // Event tells of the removal.
 func (r *Removal) Event() Event {
+	pod := strings.TrimSuffix("pod "+r.Pod.Name+", "+r.Why, ", ")
 	if r.Delete {
-		note := "deleted pod " + r.Pod.Name + ", which was stuck unready on a change that has been replaced"
-		return Event{Reason: v1alpha1.ReasonStuckPodDeleted, Note: note}
+		return Event{Reason: v1alpha1.ReasonStuckPodDeleted, Note: "deleted " + pod}
 	}
-	return Event{Reason: v1alpha1.ReasonPodEvicted, Note: "evicted pod " + r.Pod.Name}
+	return Event{Reason: v1alpha1.ReasonPodEvicted, Note: "evicted " + pod}
 }
 
 // BudgetsError means that a pod can never be evicted, since it is under several disruption budgets.

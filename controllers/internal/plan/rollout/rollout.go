@@ -2,7 +2,7 @@
 // and what to do comes out.
 //
 //	gates.go     whether a change may start; pace.go asks the gates that workloads share
-//	method.go    how pods get it: template.go, evict.go, inplace.go
+//	method.go    how pods get it: template.go, evict.go, inplace.go; pinned.go goes on top of the first two
 //	observe.go   the record, the workload and its pods become facts
 //	next.go      a phase and the facts become the next phase
 //	describe.go  a phase becomes a reason and a message, which nothing reads back
@@ -72,6 +72,8 @@ type Rollout struct {
 	// custom kind, whose controller may update a pod without replacing it.
 	Stale  *Cohort `json:"stale,omitempty"`
 	Spared *Cohort `json:"spared,omitempty"`
+	// Pins is a hash of those that it gives the pod template, if any.
+	Pins string `json:"pins,omitempty"`
 	// Reload is set under the method InPlace.
 	Reload *Reload `json:"reload,omitempty"`
 

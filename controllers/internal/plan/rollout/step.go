@@ -74,6 +74,8 @@ type View struct {
 	// Forced is the later upkeep.dev/now of the policy and the workload, while that lasts. Accepted is the latest upkeep.dev/accept
 	// or upkeep.dev/now, however old.
 	Forced, Accepted gate.Instant
+	// Failures are those of the policy, on any of its workloads.
+	Failures []FailedChange
 }
 
 // Step is a planner's answer for one workload.
@@ -119,6 +121,8 @@ type FailedChange struct {
 	v1alpha1.FailedChange
 	// How it failed is for people. Before is the digest of the input on which the workload last ran well.
 	How, Before string
+	// TakenBack means that the workload goes back, or has, to the pins that it had before.
+	TakenBack bool
 	// AmongOthers means that the rollout carried other sources too.
 	AmongOthers bool
 	// Replaced means that the value is gone from the workload's namespace. AwaitedIn are the others where it is still due.

@@ -82,7 +82,7 @@ func (byTemplate) progress(o *observer) progress {
 	if slices.ContainsFunc(o.WatchedPods().Items, stuck) {
 		pods := o.Pods().Items
 		if at := slices.IndexFunc(pods, stuck); at >= 0 {
-			p.remove = &Removal{Pod: pods[at], Delete: true}
+			p.remove = removalOf(pods[at], true)
 		}
 	}
 	return p
@@ -95,7 +95,7 @@ func (byTemplate) afterwards(*observer) progress { return progress{} }
 func (o *observer) keptPods() []workload.Pod {
 	kept := func(pods *workload.Pods) []workload.Pod {
 		return slices.DeleteFunc(slices.Clone(pods.Items), func(pod workload.Pod) bool {
-			return pod.Terminating || pod.Outdated || !o.r.Stale.has(pod)
+			return pod.Terminating || pod.Outdated || !o.r.isStale(pod)
 		})
 	}
 	if o.r.Stale == nil || len(kept(o.WatchedPods())) == 0 {

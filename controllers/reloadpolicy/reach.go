@@ -1,0 +1,117 @@
+package reloadpolicy
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"upkeep.dev/upkeep/controllers/internal/cluster"
+	"upkeep.dev/upkeep/controllers/internal/cluster/state"
+	"upkeep.dev/upkeep/controllers/internal/model/kinds"
+	"upkeep.dev/upkeep/controllers/internal/model/outcome"
+)
+
+const (
+	// unreachedAfter is how long probes have to fail. A manager that has just started is not yet behind its Service.
+	unreachedAfter = 15 * time.Second
+	probeRetry     = 3 * time.Second
+	probeTimeout   = 10 * time.Second
+)
+
+// reach is the controller that finds out whether the API server reaches the webhook, namespace by namespace. It probes when a planner
+// first asks, when a pod has been missed, when a webhook's configuration changes, and for as long as probes fail.
+type reach struct {
+	cluster.Shared
+	lateQueue
+	replan func(namespace string)
+
+	mu      sync.Mutex
+	answers map[string]answer
+}
+
+// answer is what the probes of one namespace have shown.
+type answer struct {
+	// at is when the last one began that settled the question. unreached is empty if that got through.
+	at        time.Time
+	unreached string
+	// awaited means that a planner wants a later answer.
+	awaited      bool
+	failingSince time.Time
+}
+
+func (r *reach) setup(mgr manager.Manager) error {
+	r.answers = map[string]answer{}
+	return cluster.NewController(mgr, "webhook").WatchesRawSource(r.lateQueue.source()).WatchesRawSource(r.Watch(r.concerned)).Complete(r)
+}
+
+func (r *reach) concerned(change state.Change) (names []outcome.Ref) {
+	if change.Resource != kinds.MutatingWebhooks || change.Old == nil && change.New == nil {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for namespace := range r.answers {
+		names = append(names, namespaceRef(namespace))
+	}
+	return names
+}
+
+func namespaceRef(namespace string) outcome.Ref {
+	return outcome.Ref{Kind: "Namespace", Namespace: namespace}
+}
+
+// Webhook implements reload.Pinner. Until probes have shown otherwise, the webhook is taken to be reached: pins do no harm without it.
+func (r *reach) Webhook(namespace string, after time.Time) (unreached string, checked bool) {
+	if !r.Injection {
+		return "injection is off; install Upkeep with the overlay config/injection, or the Helm value injection.enabled=true", true
+	}
+	_ = r.State.Err(kinds.MutatingWebhooks, "") // A kind is watched for as long as it is read.
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	a := r.answers[namespace]
+	if checked = a.at.After(after); !checked && !a.awaited {
+		r.answers[namespace] = answer{a.at, a.unreached, !after.IsZero(), a.failingSince}
+		r.addAfter(namespaceRef(namespace), max(0, after.Sub(r.Clock.Now())))
+	}
+	return a.unreached, checked
+}
+
+// Reconcile probes one namespace.
+func (r *reach) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.Result, error) {
+	if !pinsIn(r.State, name.Namespace) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.answers, name.Namespace)
+		return reconcile.Result{}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	began := r.Clock.Now()
+	err := r.Writer.ProbeWebhook(ctx, name.Namespace)
+	if r.note(name.Namespace, began, err) {
+		r.replan(name.Namespace)
+	}
+	if err != nil {
+		return reconcile.Result{RequeueAfter: probeRetry}, nil //nolint:nilerr // Status tells of it.
+	}
+	return reconcile.Result{}, nil
+}
+
+// note reports whether the result of a probe is news to the planners.
+func (r *reach) note(namespace string, began time.Time, err error) (news bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before, next := r.answers[namespace], answer{at: began}
+	if err != nil {
+		next.unreached, next.failingSince = err.Error(), cmp.Or(before.failingSince, began)
+	}
+	if err != nil && began.Sub(next.failingSince) < unreachedAfter {
+		next = answer{before.at, before.unreached, true, next.failingSince}
+	}
+	r.answers[namespace] = next
+	return !next.awaited && (before.awaited || before.unreached != next.unreached)
+}
