@@ -239,6 +239,7 @@ func (c *Cluster) assumeWorkload(resource schema.GroupResource, object *unstruct
 	before := c.state.Workload(key)
 	c.state.Assume(resource, typed)
 	after := c.state.Workload(key)
-	c.assumed[key], c.repinned[key] = object, c.repinned[key] || before != nil && after != nil && after.Pins() != "" && after.Pins() != before.Pins()
+	c.assumed[key] = object
+	c.repinned[key] = c.repinned[key] || before != nil && after != nil && after.Pins() != "" && after.Pins() != before.Pins()
 	return nil
 }

@@ -138,7 +138,7 @@ func (c *copies) Copying(namespace string) (trouble string, copying bool) {
 func (c *copies) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.Result, error) {
 	namespace := name.Namespace
 	if readable, _ := c.State.Readable(namespace); !readable || c.State.Err(controllerRevisions, namespace) != nil {
-		return reconcile.Result{RequeueAfter: time.Second}, nil // A view that lacks a pod would take its copy for unused.
+		return reconcile.Result{RequeueAfter: time.Second}, nil //nolint:nilerr // A view that lacks a pod would take its copy for unused.
 	}
 	shelf, err := copiesIn(ctx, c.Shared, namespace)
 	if err != nil {

@@ -96,7 +96,7 @@ func (r *reach) Reconcile(ctx context.Context, name outcome.Ref) (reconcile.Resu
 		r.replan(name.Namespace)
 	}
 	if err != nil {
-		return reconcile.Result{RequeueAfter: probeRetry}, nil //nolint:nilerr // Status tells of it.
+		return reconcile.Result{RequeueAfter: probeRetry}, nil // Status tells of it.
 	}
 	return reconcile.Result{}, nil
 }

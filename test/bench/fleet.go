@@ -29,7 +29,8 @@ const (
 // fleet is that load. It stands in for the controller manager and the kubelets, which two cores could not run at this size.
 type fleet struct {
 	*rig
-	apps int
+	apps     int
+	strategy v1alpha1.Strategy
 	// current has each app's newest ReplicaSet.
 	current []*appsv1.ReplicaSet
 }
@@ -40,16 +41,17 @@ func (f *fleet) meta(series string, i int) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: fmt.Sprint("team-", i%f.tenants()), Name: fmt.Sprint(series, "-", i)}
 }
 
-func (f *fleet) load(ctx context.Context) error {
+func (f *fleet) createTenants(ctx context.Context) error {
+	return f.createNamespaces(ctx, names("team", 0, f.tenants())...)
+}
+
+func (f *fleet) loadApps(ctx context.Context) error {
 	f.current = make([]*appsv1.ReplicaSet, f.apps)
-	if err := f.createNamespaces(ctx, names("team", 0, f.tenants())...); err != nil {
-		return err
-	}
-	return errors.Join(
-		concurrently(f.apps, func(i int) error { return f.loadApp(ctx, i) }),
-		concurrently(f.tenants()*policiesPerFiveTenants/5, func(i int) error { return f.loadPolicies(ctx, i) }),
-		f.client.Create(ctx, control()),
-	)
+	return errors.Join(concurrently(f.apps, func(i int) error { return f.loadApp(ctx, i) }), f.client.Create(ctx, control()))
+}
+
+func (f *fleet) loadAllPolicies(ctx context.Context) error {
+	return concurrently(f.tenants()*policiesPerFiveTenants/5, func(i int) error { return f.loadPolicies(ctx, i) })
 }
 
 func (f *fleet) loadApp(ctx context.Context, i int) error {
@@ -123,7 +125,7 @@ func (f *fleet) loadPolicies(ctx context.Context, i int) error {
 	}
 	reload := &v1alpha1.ReloadPolicy{ObjectMeta: at}
 	reload.Spec.Targets, reload.Spec.Debounce = []v1alpha1.Target{{Selector: &metav1.LabelSelector{MatchLabels: mine}}}, &v1alpha1.Duration{}
-	reload.Spec.Rollout.Canary = new(int32(0))
+	reload.Spec.Strategy, reload.Spec.Rollout.Canary = f.strategy, new(int32(0))
 	patch := scratchPatch(at.Namespace)
 	patch.Name, patch.Spec.Targets[0].Selector.MatchLabels = at.Name, labels.Merge(mine, labels.Set{"patched": "true"})
 	// Every other PruneSet has a pending plan.

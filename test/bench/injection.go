@@ -49,16 +49,20 @@ func benchInjection(ctx context.Context, _ options) error {
 	})
 }
 
-func (r *rig) startInjecting(ctx context.Context, namespace string) error {
-	ours, err := r.newUpkeep(ctx)
-	if err != nil {
-		return err
-	}
+func (r *rig) newInjecting(ctx context.Context) (*contender, *cluster.Webhook, error) {
 	webhook, err := r.InstallWebhook(ctx)
 	if err != nil {
+		return nil, nil, err
+	}
+	process, err := r.NewManager(ctx, webhook.ManagerArgs...)
+	return &contender{Process: process, name: upkeep}, webhook, err
+}
+
+func (r *rig) startInjecting(ctx context.Context, namespace string) error {
+	ours, webhook, err := r.newInjecting(ctx)
+	if err != nil {
 		return err
 	}
-	ours.Args = append(ours.Args, webhook.ManagerArgs...)
 	if err := errors.Join(r.loadNamespace(ctx, namespace, 0), r.client.Create(ctx, scratchPatch(namespace)), ours.Start()); err != nil {
 		return err
 	}

@@ -24,13 +24,14 @@ type options struct {
 var suites = map[string]func(context.Context, options) error{
 	"reload": benchReload, "rollout": benchRollout, "prune": benchPrune, "volume": benchVolume,
 	"sets": benchSets, "history": benchHistory, "adopt": benchAdopt, "injection": benchInjection, "scale": benchScale,
+	"pins": benchPins,
 }
 
 func main() {
 	var o options
 	flag.IntVar(&o.workloads, "n", 1000, "the number of Deployments")
-	flag.IntVar(&o.fleet, "fleet", 5000, "the number of Deployments in the suite scale, which have ReplicaSets and pods")
-	flag.IntVar(&o.unrelated, "unrelated", 10000, "the number of unrelated Secrets in that suite")
+	flag.IntVar(&o.fleet, "fleet", 5000, "the number of Deployments in the suites scale and pins, which have ReplicaSets and pods")
+	flag.IntVar(&o.unrelated, "unrelated", 10000, "the number of unrelated Secrets in the suite scale")
 	flag.IntVar(&o.secretKiB, "secret-kib", 50, "the size of each unrelated Secret")
 	flag.IntVar(&o.pruned, "pruned", 2000, "the number of objects to prune")
 	flag.Func("peer", "the `command` of another controller, which is given KUBECONFIG; may be repeated", func(command string) error {
@@ -39,7 +40,7 @@ func main() {
 		}
 		return nil
 	})
-	names := flag.String("suites", "reload,rollout,prune,volume,sets,history,adopt,injection,scale", "what to measure")
+	names := flag.String("suites", "reload,rollout,prune,volume,sets,history,adopt,injection,scale,pins", "what to measure")
 	limit := flag.Duration("timeout", time.Hour, "when to give up")
 	flag.Parse()
 

@@ -57,7 +57,11 @@ func benchReload(ctx context.Context, o options) error {
 		results := newTable("N = %d, unrelated Secrets of %d KiB", o.workloads, o.secretKiB)
 		defer results.print()
 		for _, c := range contenders {
-			if err := (&trial{rig: r, contender: c, results: results, at: meta}).run(ctx, o.workloads); err != nil {
+			if err := r.loadDeployments(ctx, o.workloads); err != nil {
+				return err
+			}
+			t := &trial{rig: r, contender: c, results: results, at: meta}
+			if err := t.run(ctx, t.install, t.oneByOne, t.allAtOnce, t.shared, t.unrelated, t.outage); err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
 		}
@@ -81,12 +85,9 @@ func (t *trial) note(row, format string, args ...any) {
 	t.results.set(t.contender.name, row, format, args...)
 }
 
-func (t *trial) run(ctx context.Context, apps int) error {
-	if err := t.loadDeployments(ctx, apps); err != nil {
-		return err
-	}
+func (t *trial) run(ctx context.Context, steps ...func(context.Context) error) error {
 	defer t.contender.Kill()
-	for _, step := range []func(context.Context) error{t.install, t.oneByOne, t.allAtOnce, t.shared, t.unrelated, t.outage} {
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
 		}

@@ -24,7 +24,7 @@ func benchScale(ctx context.Context, o options) error {
 	return withRig(ctx, cluster.Options{APIOnly: true}, func(r *rig) error {
 		f := &fleet{rig: r, apps: o.fleet}
 		progress("loading %d apps, with their ReplicaSets and pods", o.fleet)
-		if err := errors.Join(f.load(ctx), r.loadUnrelated(ctx, o.unrelated, o.secretKiB)); err != nil {
+		if err := errors.Join(f.createTenants(ctx), f.loadApps(ctx), f.loadAllPolicies(ctx), r.loadUnrelated(ctx, o.unrelated, o.secretKiB)); err != nil {
 			return err
 		}
 		contenders, err := r.contenders(ctx, o.peers)
@@ -40,7 +40,8 @@ func benchScale(ctx context.Context, o options) error {
 		group.Go(func() error {
 			defer stop()
 			for _, c := range contenders {
-				if err := (&trial{rig: r, contender: c, results: results, at: f.meta}).runAtScale(running); err != nil {
+				t := &trial{rig: r, contender: c, results: results, at: f.meta}
+				if err := t.run(running, t.start, t.expectNoneStalled, t.idle, t.oneByOne, t.comeBack); err != nil {
 					return fmt.Errorf("%s: %w", c.name, err)
 				}
 			}
@@ -57,16 +58,6 @@ func benchScale(ctx context.Context, o options) error {
 		}
 		return nil
 	})
-}
-
-func (t *trial) runAtScale(ctx context.Context) error {
-	defer t.contender.Kill()
-	for _, step := range []func(context.Context) error{t.start, t.expectNoneStalled, t.idle, t.oneByOne, t.comeBack} {
-		if err := step(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // expectNoneStalled shows that the figures are of policies that do their work.

@@ -64,11 +64,15 @@ func run(ctx context.Context, playground bool) (err error) {
 	if _, err := c.Kubectl(ctx, "", "apply", "-k", cluster.Path("config/admission")); err != nil {
 		return err
 	}
-	manager, err := c.NewManager(ctx, flag.Args()...)
+	webhook, err := c.InstallWebhook(ctx)
 	if err != nil {
 		return err
 	}
-	if err := manager.Start(); err != nil {
+	manager, err := c.NewManager(ctx, append(webhook.ManagerArgs, flag.Args()...)...)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(manager.Start(), webhook.Await(ctx)); err != nil {
 		return err
 	}
 	if playground {
@@ -91,7 +95,7 @@ func invite(ctx context.Context, c *cluster.Cluster) error {
 }
 
 func playAll(ctx context.Context, c *cluster.Cluster) error {
-	scenarios := scenario.All()
+	scenarios := scenario.All(true)
 	for i, s := range scenarios {
 		fmt.Printf("\n━━ %d. %s\n\n", i+1, s.Title)
 		stage := scenario.Stage{User: c.User, Namespace: fmt.Sprint("scenario-", i+1), Inspector: simulated{}, Out: os.Stdout}

@@ -23,7 +23,7 @@ var _ = Describe("Upkeep", func() {
 })
 
 func specs(installer installer) {
-	scenarios := scenario.All()
+	scenarios := scenario.All(installer.name == "helm")
 	failover := "upkeep-e2e-failover"
 	namespaces := []string{failover}
 	for _, s := range scenarios {
@@ -92,6 +92,13 @@ func specs(installer installer) {
 		})
 	case "helm":
 		It("gives a CA bundle to every pod of three namespaces, and takes it off again", trustEverywhere)
+		It("keeps a bad value from all pods but one, and leaves every pinned pod able to start", func(ctx context.Context) {
+			together(ctx, map[string]func(context.Context, string){
+				"pinned": pinSixServices, "copy-deleted": loseACopy, "copy-quota": pinUnderAFullQuota, "restored": restorePinned,
+				"policy-deleted": deletePinningPolicy,
+			})
+		})
+		It("leaves them able to start when the manager is down, has lost its key, or answers too late", pinWithoutTheManager)
 	}
 
 	It("holds a policy's author to their own rights", func(ctx context.Context) {
@@ -122,6 +129,12 @@ func specs(installer installer) {
 		uninstall()
 		Expect(kubectl("get", "crd,clusterroles,validatingadmissionpolicies,mutatingwebhookconfigurations", "-o=name")).NotTo(ContainSubstring("upkeep"))
 		Expect(inventory(namespaces)).To(Equal(before))
+
+		By("starting pods again, from templates that may still have pins")
+		last := "--namespace=" + namespaces[len(namespaces)-1]
+		kubectl("delete", "pods", "--all", last, "--wait=false")
+		Eventually(kubectl).WithArguments("get", "pods", last, "-o=yaml").ShouldNot(ContainSubstring("deletionTimestamp"))
+		kubectl("wait", "--for=condition=Ready", "pods", "--all", last, waiting)
 	})
 }
 

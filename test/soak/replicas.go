@@ -54,10 +54,15 @@ type replicas struct {
 	stopped bool
 }
 
-// startReplicas has only one serve injection, so that some writes meet no webhook.
+// startReplicas has the webhook's calls go to only one of them, so that some writes meet no webhook.
 func startReplicas(ctx context.Context, c *cluster.Cluster, live client.Client, p *proxy, j *journal, inject []string) (*replicas, error) {
 	rs := &replicas{client: live, journal: j}
-	for name, args := range map[string][]string{"manager-a": inject, "manager-b": nil} {
+	spare, err := freeAddress(ctx)
+	if err != nil {
+		return nil, err
+	}
+	uncalled := append(slices.Clone(inject), "--injection-bind-address="+spare, "--injection-cert-path="+c.Dir+"/uncalled")
+	for name, args := range map[string][]string{"manager-a": inject, "manager-b": uncalled} {
 		address, err := freeAddress(ctx)
 		if err != nil {
 			return nil, err

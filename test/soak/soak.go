@@ -81,7 +81,10 @@ func (s *soak) assemble(ctx context.Context) error {
 	if s.replicas, err = startReplicas(ctx, s.cluster, live, s.proxy, s.journal, webhook.ManagerArgs); err != nil {
 		return err
 	}
-	return webhook.Await(ctx)
+	if err := webhook.Await(ctx); err != nil {
+		return err
+	}
+	return s.populatePinned(ctx, s.cluster.User)
 }
 
 func (s *soak) stop() error {
@@ -95,7 +98,7 @@ func (s *soak) stop() error {
 }
 
 func (s *soak) play(ctx context.Context) error {
-	// Either replica may lead in the end, and the one that serves injection has more goroutines.
+	// Either replica may lead in the end, and the one that the webhook's calls go to has more goroutines.
 	baselines := map[*replica]int{}
 	for _, r := range s.replicas.all {
 		var err error
@@ -111,6 +114,9 @@ func (s *soak) play(ctx context.Context) error {
 		}
 		fmt.Printf("round %d took %.0fs; so far %d edits, %d faults, %d actions\n",
 			round, time.Since(began).Seconds(), s.journal.total(edits), s.journal.total(strikes), s.journal.total(actions))
+	}
+	if err := s.await(ctx, s.checkCopies); err != nil {
+		return err
 	}
 	return s.checkGoroutines(ctx, baselines)
 }
@@ -138,7 +144,7 @@ func (s *soak) round(ctx context.Context, number int) error {
 	if err := errors.Join(s.await(ctx, s.untidyAtRest), s.beginIncident(ctx, number), s.beginRollback(ctx, number)); err != nil {
 		return err
 	}
-	if err := errors.Join(s.beginServed(ctx, number), s.beginMishap(ctx, number)); err != nil {
+	if err := errors.Join(s.beginServed(ctx, number), s.beginMishap(ctx, number), s.beginPinned(ctx, number)); err != nil {
 		return err
 	}
 	// Some faults lie in wait for a request that never comes, so more are set than have to strike.
@@ -158,7 +164,7 @@ func (s *soak) round(ctx context.Context, number int) error {
 		time.Sleep(time.Duration(s.random.Int64N(int64(longestPause))))
 	}
 	if err := errors.Join(
-		s.conclude(ctx, s.journal), s.endIncident(ctx, number), s.endRollback(ctx, number), s.endServed(ctx, number),
+		s.conclude(ctx, s.journal), s.endIncident(ctx, number), s.endRollback(ctx, number), s.endServed(ctx, number), s.endPinned(ctx, number),
 	); err != nil {
 		return err
 	}

@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"upkeep.dev/upkeep/api/v1alpha1"
 )
 
@@ -32,6 +34,8 @@ type witness struct {
 	mu sync.Mutex
 	// seen is what was done to each app in this round, by namespace/name.
 	seen map[string]*tally
+	// pinned has the workloads that were given other pins.
+	pinned sets.Set[string]
 }
 
 // tally counts the ways in which a workload's pods are replaced.
@@ -39,7 +43,7 @@ type tally struct{ restarts, evictions, volumeWrites int }
 
 func newWitness(config *rest.Config, w *world, j *journal) (*witness, error) {
 	transport, err := rest.TransportFor(config)
-	return &witness{transport: transport, world: w, journal: j, seen: map[string]*tally{}}, err
+	return &witness{transport: transport, world: w, journal: j, seen: map[string]*tally{}, pinned: sets.New[string]()}, err
 }
 
 func restarts(c *call) bool { return bytes.Contains(c.body, []byte(v1alpha1.RestartedAtAnnotation)) }
@@ -70,6 +74,8 @@ func (w *witness) forward(ctx context.Context, c *call) (*http.Response, error) 
 		return w.delete(request, c)
 	case c.is(http.MethodPatch, "/namespaces/"+blameless+"/configmaps/"):
 		return w.overwriteGoodValue(request, c)
+	case c.is(http.MethodPatch, "/namespaces/"+pinned+"/configmaps/"):
+		w.journal.violate("%s: a pinned source is never written", c)
 	case c.is(http.MethodPatch, "/configmaps/"):
 		return w.overwrite(request)
 	case c.is(http.MethodPost, "/proxy/"):
@@ -131,10 +137,13 @@ func (w *witness) patched(app string, c *call, response *http.Response) error {
 	if restarts(c) {
 		w.count(app, "restarted a workload", func(t *tally) *int { return &t.restarts })
 	}
+	if bytes.Contains(c.body, []byte("/spec/template/metadata/annotations")) && path.Dir(app) == pinned {
+		w.notePins(app)
+	}
 	if (restarts(c) || changesVolumes(c)) && (path.Dir(app) == served || path.Dir(app) == paced && w.frozen.Load()) {
 		w.journal.violate("%s was rolled, though it is frozen or reloads in place", app)
 	}
-	if bytes.Contains(c.body, []byte("rolledBack")) {
+	if bytes.Contains(c.body, []byte("rolledBack")) && path.Dir(app) != pinned {
 		w.journal.violate("a good patch was rolled back on %s", app)
 	}
 	if !changesVolumes(c) || path.Dir(app) == untidy {
@@ -161,7 +170,7 @@ func (w *witness) patched(app string, c *call, response *http.Response) error {
 func (w *witness) delete(request *http.Request, c *call) (*http.Response, error) {
 	namespace, resource, name := c.object()
 	history := (namespace == guarded || namespace == blameless) && strings.HasPrefix(name, "upkeep-history-")
-	if bytes.Contains(c.body, []byte(`"dryRun"`)) || history {
+	if bytes.Contains(c.body, []byte(`"dryRun"`)) || history || namespace == pinned && resource == "configmaps" {
 		return w.transport.RoundTrip(request)
 	}
 	var objection string

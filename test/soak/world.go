@@ -105,7 +105,7 @@ func only(namespace string) metav1.LabelSelector {
 	return metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}}
 }
 
-// sideBySide paces by slots alone. Only the guarded and the blameless namespace have a canary.
+// sideBySide paces by slots alone. Only the namespaces guarded, blameless and pinned have a canary.
 func sideBySide(slots int32) v1alpha1.Pacing {
 	return v1alpha1.Pacing{MaxConcurrent: &slots, Canary: new(int32(0))}
 }

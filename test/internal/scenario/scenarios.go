@@ -1,8 +1,8 @@
 package scenario
 
-// All returns the scenarios in the order of their directories.
-func All() []Scenario {
-	return []Scenario{
+// All returns the scenarios in the order of their directories. The last is only for a manager with injection.
+func All(injection bool) []Scenario {
+	all := []Scenario{
 		{"1-stale-subpath", "A file mounted with subPath never sees its ConfigMap change", staleSubPath},
 		{"2-renamed-service", "Renaming a Service leaves the old one behind", renamedService},
 		{"3-extra-volume", "A running Deployment needs one more volume", extraVolume},
@@ -10,6 +10,10 @@ func All() []Scenario {
 		{"5-overlapping-labels", "A bare ReplicaSet shares its labels with other pods", overlappingLabels},
 		{"6-roll-back-a-bad-config", "An edit of a shared ConfigMap crashes every pod that reads it", badConfig},
 	}
+	if injection {
+		all = append(all, Scenario{"7-pin-config", "A bad value stays in a ConfigMap, and new pods keep starting", pinnedConfig})
+	}
+	return all
 }
 
 func staleSubPath(p *play) {
@@ -132,4 +136,34 @@ func badConfig(p *play) {
 	p.expectEnv("tier=shop", "MODE", "serves")
 	p.expect("only the canary was restarted", p.podNames("app=checkout"), spared)
 	p.kubectl("get", policy)
+}
+
+func pinnedConfig(p *play) {
+	const policy, shop = "reloadpolicy/shop", "tier=shop"
+	rolledOut := func() { p.quietly("rollout", "status", "deployments", "--timeout="+timeout.String()) }
+	p.say("Before")
+	p.apply("1-policy.yaml")
+	p.await(policy, "Ready")
+	p.apply("2-app.yaml")
+	p.awaitApp(2)
+	p.await(policy, "Ready")
+
+	p.say("After")
+	p.apply("3-change.yaml")
+	p.until("RolledBack", "get", policy, `-o=jsonpath={.status.conditions[?(@.type=="Stalled")].reason}`)
+	p.kubectl("scale", "deployment/checkout", "--replicas=2")
+	rolledOut()
+	p.expect("ConfigMap/shop still has", p.quietly("get", "configmap/shop", "-o=jsonpath={.data.MODE}"), "crashes")
+	p.expectEnv(shop, "MODE", "serves")
+	p.kubectl("get", policy)
+
+	p.say("Fixed")
+	p.apply("4-fix.yaml")
+	p.await(policy, "Ready")
+	p.expectEnv(shop, "MODE", "fixed")
+
+	p.say("Undone")
+	p.kubectl("rollout", "undo", "deployment/checkout")
+	rolledOut()
+	p.expectEnv("app=checkout", "MODE", "serves")
 }

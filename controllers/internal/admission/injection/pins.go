@@ -56,7 +56,9 @@ func (h *handler) pin(ctx context.Context, kind workload.Kind, request *admissio
 }
 
 // decodeWithSpec also returns a hash of the pod spec.
-func (h *handler) decodeWithSpec(kind workload.Kind, request *admissionv1.AdmissionRequest, raw []byte) (*workload.Workload, string, error) {
+func (h *handler) decodeWithSpec(
+	kind workload.Kind, request *admissionv1.AdmissionRequest, raw []byte,
+) (*workload.Workload, string, error) {
 	w, err := h.decode(kind, request, raw)
 	if err != nil {
 		return nil, "", err
