@@ -61,6 +61,36 @@ var stories = map[string]struct {
 			s.Expect(s.policy.reasons()).To(HaveEach("UpToDate"))
 		},
 	},
+	"pinned-a-bad-value-stays-in-git-and-hurts-one-workload": {"strategy: Pinned, " + halting, three, func(s *story, _ *deployment) {
+		s.pinAll()
+		s.edit("git", "a", late)
+		s.pass(time.Minute + 30*time.Second)
+		s.drain(s.apps[1], s.apps[1].pods[0].name)
+		s.pass(tick)
+		s.Expect(s.apps[1].pods[0].sees).To(HaveKeyWithValue("a", "good-a"))
+		s.expect(reasons{"api": "RolledBack", "db": "Halted", "web": "Halted"})
+		s.edit("git", "a", good)
+		s.pass(2 * time.Minute)
+		s.Expect(s.policy.reasons()).To(HaveEach("UpToDate"))
+	}},
+	"pinned-rollout-undo-brings-the-config-back": {"strategy: Pinned, " + halting, three[:1], func(s *story, api *deployment) {
+		s.pinAll()
+		s.edit("git", "a", good)
+		s.pass(time.Minute)
+		s.undo(api)
+		s.pass(time.Minute)
+		s.expect(reasons{"api": "Reverted"})
+		s.Expect(api.pods[0].sees).To(HaveKeyWithValue("a", "good-a"))
+	}},
+	"pinned-a-pod-that-the-webhook-missed-is-replaced": {"strategy: Pinned, " + halting, three[:2], func(s *story, _ *deployment) {
+		s.pinAll()
+		s.edit("git", "a", late)
+		s.pass(2 * time.Minute)
+		s.drainUnseen(s.apps[1])
+		s.pass(time.Minute)
+		s.Expect(s.apps[1].pods).To(HaveLen(1))
+		s.Expect(s.apps[1].pods[0].sees).To(HaveKeyWithValue("a", "good-a"))
+	}},
 	"a-good-change": {cautious, three, func(s *story, _ *deployment) {
 		s.edit("git", "a", good)
 		s.pass(2 * time.Minute)

@@ -40,6 +40,32 @@ func TestWalkerKnowsEveryReference(t *testing.T) {
 	}
 }
 
+// TestRenameReachesAllThatContainersSee fails when the walker learns of a way to consume a source, and Rename does not.
+func TestRenameReachesAllThatContainersSee(t *testing.T) {
+	seen := 0
+	for _, path := range stringPaths(reflect.TypeFor[corev1.PodSpec](), nil) {
+		spec := corev1.PodSpec{}
+		plant(reflect.ValueOf(&spec).Elem(), path)
+		if len(spec.Volumes) > 0 {
+			spec.Containers = []corev1.Container{{VolumeMounts: []corev1.VolumeMount{{Name: spec.Volumes[0].Name}}}}
+		}
+		for _, object := range refs.Consumed(refs.Of(&spec)) {
+			// No pod is created with ephemeral containers.
+			if object.Name != "planted" || object.Kind == refs.Claim || path[0] == "EphemeralContainers" {
+				continue
+			}
+			seen++
+			refs.Rename(&spec, map[refs.Object]string{object: "copy"})
+			if !slices.Contains(refs.Consumed(refs.Of(&spec)), refs.Object{Kind: object.Kind, Name: "copy"}) {
+				t.Errorf("Rename overlooks PodSpec.%s", strings.Join(path, "."))
+			}
+		}
+	}
+	if seen < 12 {
+		t.Errorf("found only %d references: the search itself is broken", seen)
+	}
+}
+
 func stringPaths(t reflect.Type, path []string) [][]string {
 	switch t.Kind() { //nolint:exhaustive // No other kind leads to a name.
 	case reflect.String:

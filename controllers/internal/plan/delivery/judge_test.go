@@ -22,6 +22,7 @@ func restarted(second int) edit { return func(_ *Question, p *Pod) { p.Started =
 func reads(key string, via refs.Via) edit {
 	return func(_ *Question, p *Pod) { p.Uses[0].Key, p.Uses[0].Via = key, via }
 }
+func readsCopy(c Copy) edit { return func(_ *Question, p *Pod) { p.Uses[0].Copy = c } }
 func governed(by Method, standing Standing) edit {
 	return func(_ *Question, p *Pod) { p.Uses[0].By, p.Report = by, Report{standing, "the policy's word"} }
 }
@@ -68,6 +69,9 @@ func TestJudge(t *testing.T) {
 	}{
 		{"an old pod", nil, "StartedBefore stuck", "run kubectl delete pod web"},
 		{"a new pod", []edit{newer}, "", ""},
+		{"a new pod with a copy of another value", []edit{newer, readsCopy(OtherCopy)}, "Pinned stuck", "reads a copy"},
+		{"a new pod with a copy that cannot be read", []edit{newer, readsCopy(UnknownCopy)}, "Pinned stuck", "reads a copy"},
+		{"an old pod with a copy of the value", []edit{readsCopy(SameCopy)}, "", ""},
 		{"a pod from the second of the write", []edit{created(1000)}, "StartedBefore stuck", "only metadata"},
 		{"another key", []edit{reads("user", refs.Env)}, "", ""},
 		{"all keys", []edit{reads("", refs.EnvFrom)}, "StartedBefore stuck", "by envFrom"},

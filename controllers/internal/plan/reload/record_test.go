@@ -135,6 +135,20 @@ func TestTheFieldsOfSteeringAreAsReleased(t *testing.T) {
 	}))
 }
 
+func TestThePinsOfARecordAreAsReleased(t *testing.T) {
+	g := NewWithT(t)
+	const golden = `{"rollout":{"pins":"given"},"pins":{"seen":"a","template":"b","lapsed":true,"earlier":"c","holds":[
+	  {"why":"WentBack","sources":["ConfigMap/web"],"values":"d","at":1,"cause":"NoProgress","failure":"e","on":"Deployment/f","available":2},
+	  {"why":"Undone"},{"why":"Skipped"}]}}`
+	var record reload.Record
+	g.Expect(json.Unmarshal([]byte(golden), &record)).To(Succeed())
+	g.Expect(record.Rollout.Pins).To(Equal("given"))
+	g.Expect(record.Pins).To(Equal(reload.PinRecord{Seen: "a", Template: "b", Lapsed: true, Earlier: "c", Holds: []reload.Hold{{
+		Why: reload.WentBack, Sources: []string{"ConfigMap/web"}, Values: "d", At: 1,
+		Failure: rollout.Failure{Cause: rollout.NoProgress, Text: "e"}, FailedOn: "Deployment/f", Available: 2,
+	}, {Why: reload.Undone}, {Why: reload.Skipped}}}))
+}
+
 func TestTheFlagsOfAReleasedRolloutBecomeAPhaseAndAMethod(t *testing.T) {
 	for flags, want := range map[string]rollout.Rollout{
 		`"paced":true`: {Phase: rollout.Delivering, Method: rollout.Template, Available: 3},
