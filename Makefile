@@ -44,7 +44,7 @@ help: ## List the targets
 ##@ Try
 
 .PHONY: demo
-demo: build demo-program ## Play six scenarios on a throwaway local control plane
+demo: build demo-program ## Play seven scenarios on a throwaway local control plane
 	@bin/demo
 
 .PHONY: playground

@@ -41,19 +41,20 @@ func pinUnderAFullQuota(ctx context.Context, namespace string) {
 	p.expect(ctx, "new", "next")
 }
 
-// restorePinned creates the objects of a backup again, pods first and copies last.
+// restorePinned creates the objects of a backup again: first with the copies, and then without.
 func restorePinned(ctx context.Context, namespace string) {
 	p := pin(namespace, held, "web")
 	p.set("next")
 	p.awaitReason("WaitingForWindow")
 	workloads, copies := backUp(p.in, "pods,replicasets,deployments"), backUp(p.in, "configmaps", "-l=upkeep.dev/pin")
-	kubectl("delete", "deployments,replicasets,pods", "--all", p.in, waiting)
-	kubectl("delete", "configmaps", "-l=upkeep.dev/pin", p.in)
-
-	pipe(workloads, "create", "-f-")
-	p.expect(ctx, "web", "next")
-	pipe(copies, "create", "-f-")
-	p.expect(ctx, "web", "good")
+	restore := func(backup, wantMode string) {
+		kubectl("delete", "deployments,replicasets,pods", "--all", p.in, waiting)
+		kubectl("delete", "configmaps", "-l=upkeep.dev/pin", p.in)
+		pipe(backup, "create", "-f-")
+		p.expect(ctx, "web", wantMode)
+	}
+	restore(copies+workloads, "good")
+	restore(workloads, "next")
 }
 
 // backUp returns objects without what a backup tool takes off.

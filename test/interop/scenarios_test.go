@@ -100,7 +100,7 @@ func scenarios(newDeployer func(harness.Namespace) deployer) {
 
 	It("stays in sync while a pinned workload stays back from a bad commit, and rolls each once for the fix", func() {
 		inject()
-		pinned := reloading("strategy: Pinned, rollout: {canary: 1, maxRestarts: 1}")
+		pinned := reloading("strategy: Pinned, rollout: {canary: 1, bake: 5s, maxRestarts: 1}")
 		tool.commit(mode("good"), pinned)
 		harness.AwaitReady(policy)
 		app := []string{pinned, web, harness.Workload{Name: "worker", Container: reading}.String()}
