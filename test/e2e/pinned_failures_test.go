@@ -84,7 +84,7 @@ func deletePinningPolicy(ctx context.Context, namespace string) {
 // pinWithoutTheManager stops the manager, so it runs alone.
 func pinWithoutTheManager(ctx context.Context) {
 	together(ctx, map[string]func(context.Context, string){"no-manager": func(ctx context.Context, namespace string) {
-		p := pin(namespace, held, "a", "b")
+		p := pin(namespace, "rollout: {bake: 1s}", "a", "b")
 		name := p.copies()[0]
 		withoutManager := func(meanwhile func()) {
 			kubectl("scale", "deployment/upkeep-manager", "--namespace", system, "--replicas=0")
@@ -108,6 +108,8 @@ func pinWithoutTheManager(ctx context.Context) {
 		p.expect(ctx, "b", "good")
 
 		By("losing the digest key")
+		p.awaitReason("UpToDate")
+		kubectl("patch", "reloadpolicy/pins", p.in, "--type=merge", "-p", "spec: {"+held+"}")
 		p.set("next")
 		p.awaitReason("WaitingForWindow")
 		withoutManager(func() { kubectl("delete", "secret/upkeep-digest-key", "--namespace", system) })

@@ -149,6 +149,8 @@ func (r *run[Memo]) evaluate(ctx context.Context, entries []*entry[Memo]) {
 		})
 		switch {
 		case e.action != nil && e.action.granted != nil:
+		case e.action != nil && len(result.Failed) > len(e.Failed):
+			// With its demand to go back it would be no canary, and until its failure is noted, nothing is halted.
 		case e.action != nil:
 			// Its action owns the memo. The demand is noted all the same, so that the workload keeps its place in the order.
 			e.Demand, e.Gate, e.starts = result.Demand, result.Gate, result.starts

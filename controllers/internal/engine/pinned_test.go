@@ -46,6 +46,27 @@ func tellPinned(g *WithT, seed uint64, log *strings.Builder) *story {
 	return s
 }
 
+// A pinned canary asks to go back in the very plan in which it fails, and that may be made while its record is being written.
+func TestNoOtherWorkloadStartsWhileAFailingCanarysRecordIsBeingWritten(t *testing.T) {
+	for _, kind := range []string{crashes, late} {
+		for lag := range 6 {
+			s := newStory(NewWithT(t), &strings.Builder{}, "strategy: Pinned, "+halting, three...)
+			s.pinAll()
+			before := s.apps[1].live().TemplateID
+			s.edit("git", "a", kind)
+			for ticks := range 30 {
+				s.clock.SetTime(s.clock.Now().Add(tick))
+				s.rollAll()
+				s.deliver()
+				if s.reconcile(); ticks%(lag+1) == lag {
+					s.act(len(s.jobs))
+				}
+				s.Expect(s.apps[1].live().TemplateID).To(Equal(before), "%s, with writes that take %d ticks", kind, lag)
+			}
+		}
+	}
+}
+
 // pinAll restarts every Deployment, so that its pods are pinned.
 func (s *story) pinAll() {
 	log := s.log
