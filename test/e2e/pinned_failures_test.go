@@ -147,7 +147,7 @@ spec:
   - name: main
     image: busybox:latest
     imagePullPolicy: IfNotPresent
-    command: [nc, -lk, -p, "9443", -e, sleep, "60"]
+    command: [nc, -ll, -p, "9443", -e, sleep, "60"]
     ports: [{name: injection, containerPort: 9443}]
     securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
 `

@@ -137,7 +137,7 @@ func (w *witness) patched(app string, c *call, response *http.Response) error {
 	if restarts(c) {
 		w.count(app, "restarted a workload", func(t *tally) *int { return &t.restarts })
 	}
-	if bytes.Contains(c.body, []byte("/spec/template/metadata/annotations")) && path.Dir(app) == pinned {
+	if bytes.Contains(c.body, []byte(v1alpha1.PinsAnnotation)) {
 		w.notePins(app)
 	}
 	if (restarts(c) || changesVolumes(c)) && (path.Dir(app) == served || path.Dir(app) == paced && w.frozen.Load()) {
