@@ -78,7 +78,7 @@ lint-workflows: ## Run actionlint on the GitHub workflows
 # The linter runs go vet. The tests would run it again, over every dependency.
 .PHONY: test
 test: build cluster-tools ## Run the unit and integration tests (PACKAGES=…, K8S_VERSION=…)
-	@hack/tool promtool >/dev/null
+	@hack/tool promtool prometheus >/dev/null
 	go test -vet=off -p=$(SUITES_AT_ONCE) -count=1 -timeout=30m -ldflags '-s -w' $(PACKAGES)
 
 .PHONY: test-race

@@ -18,6 +18,7 @@ import (
 	"upkeep.dev/upkeep/controllers/internal/admission"
 	"upkeep.dev/upkeep/controllers/internal/admission/injection"
 	"upkeep.dev/upkeep/controllers/internal/cluster"
+	"upkeep.dev/upkeep/controllers/internal/cluster/prometheus"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
 	"upkeep.dev/upkeep/controllers/internal/cluster/store"
 	"upkeep.dev/upkeep/controllers/internal/cluster/writer"
@@ -48,9 +49,14 @@ type Options struct {
 	InjectionClientCAFile string
 	// InjectionIdle has the webhook allow every write unread. It is for OLM, which registers the webhook whether or not it is wanted.
 	InjectionIdle bool
+	// Prometheus names the server that answers rollout.checks.
+	Prometheus PrometheusOptions
 
 	reloader reloaderSettings
 }
+
+// PrometheusOptions are a server's URL, the files of a token and a CA for it, and the label that has a series' namespace.
+type PrometheusOptions = prometheus.Options
 
 // Setup returns a manager that runs Upkeep's controllers. It sets the scheme,
 // cache and client in base, and leaves the rest, such as ports and leader election, to the caller.
@@ -110,6 +116,9 @@ func share(mgr manager.Manager, options Options, declared []workload.Kind) (clus
 		Secret: types.NamespacedName{Namespace: options.SystemNamespace, Name: store.DigestKeySecret},
 	})
 	if err != nil {
+		return shared, err
+	}
+	if shared.Checker, err = prometheus.New(options.Prometheus); err != nil {
 		return shared, err
 	}
 	recorder, err := report.NewRecorder(&events.EventSinkImpl{Interface: shared.Events}, mgr.GetScheme())

@@ -22,6 +22,7 @@ const (
 	ReasonWaitingForSlot    = "WaitingForSlot"
 	ReasonWaitingForCanary  = "WaitingForCanary"
 	ReasonBaking            = "Baking"
+	ReasonInconclusive      = "Inconclusive"
 	ReasonRolledBack        = "RolledBack"
 	ReasonRecording         = "Recording"
 	ReasonRolling           = "Rolling"
@@ -66,6 +67,13 @@ const (
 	ReasonConflict           = "Conflict"
 	ReasonVolumeNotFound     = "VolumeNotFound"
 	ReasonAccessModeConflict = "AccessModeConflict"
+)
+
+// Reasons of status.checks.
+const (
+	ReasonAnswerable = "Answerable"
+	ReasonNoSeries   = "NoSeries"
+	ReasonNoAnswer   = "NoAnswer"
 )
 
 // Reasons that only Events carry.

@@ -84,10 +84,50 @@ type Pacing struct {
 	// +optional
 	Bake *Duration `json:"bake,omitempty"`
 
+	// Checks are asked of Prometheus during each bake. With checks and no bake, a canary bakes for two minutes.
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=8
+	// +optional
+	Checks []Check `json:"checks,omitempty"`
+
 	// OnDelete is what to do with workloads whose update strategy is OnDelete.
 	// +kubebuilder:default=Report
 	// +optional
 	OnDelete OnDeleteAction `json:"onDelete,omitempty"`
+}
+
+// Check fails a rollout whose pods are ready, but do not work. In its queries, $namespace and $workload stand for the
+// workload, and $pods for its pods that have the change.
+type Check struct {
+	// Name is for status, Events and metrics.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9][-A-Za-z0-9_.]*$`
+	Name string `json:"name"`
+
+	// Query is PromQL, as in an alerting rule: any series is a failure.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=2048
+	Query string `json:"query"`
+
+	// Requires is PromQL too. While it has no series, the check has no verdict.
+	// +kubebuilder:validation:MaxLength=2048
+	// +optional
+	Requires string `json:"requires,omitempty"`
+}
+
+// ChecksStatus says whether a policy's checks could be answered when its spec was last written, or an evaluation requested.
+type ChecksStatus struct {
+	// ObservedGeneration is the generation whose checks this is about.
+	ObservedGeneration int64 `json:"observedGeneration"`
+
+	// Reason is Answerable; NoSeries, if a metric that they name has none; or NoAnswer.
+	// +kubebuilder:validation:MaxLength=63
+	Reason string `json:"reason"`
+
+	// Message is for people.
+	// +kubebuilder:validation:MaxLength=1024
+	Message string `json:"message"`
 }
 
 // TargetsStatus is the status of a policy that acts on workloads.
@@ -111,6 +151,10 @@ type TargetsStatus struct {
 	// +kubebuilder:validation:MaxItems=64
 	// +optional
 	Suspects []FailedChange `json:"suspects,omitempty"`
+
+	// Checks is set for a policy that has rollout.checks.
+	// +optional
+	Checks *ChecksStatus `json:"checks,omitempty"`
 }
 
 // MaxFailedValues is the limit of FailedChange.Values.

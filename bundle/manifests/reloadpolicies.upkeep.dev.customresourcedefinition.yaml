@@ -220,6 +220,39 @@ spec:
                     maximum: 100000
                     minimum: 0
                     type: integer
+                  checks:
+                    description: Checks are asked of Prometheus during each bake.
+                      With checks and no bake, a canary bakes for two minutes.
+                    items:
+                      description: |-
+                        Check fails a rollout whose pods are ready, but do not work. In its queries, $namespace and $workload stand for the
+                        workload, and $pods for its pods that have the change.
+                      properties:
+                        name:
+                          description: Name is for status, Events and metrics.
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                          type: string
+                        query:
+                          description: 'Query is PromQL, as in an alerting rule: any
+                            series is a failure.'
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                        requires:
+                          description: Requires is PromQL too. While it has no series,
+                            the check has no verdict.
+                          maxLength: 2048
+                          type: string
+                      required:
+                      - name
+                      - query
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                   maxConcurrent:
                     default: 5
                     description: MaxConcurrent is how many workloads roll at once
@@ -586,6 +619,28 @@ spec:
               observedGeneration: -1
             description: TargetsStatus is the status of a policy that acts on workloads.
             properties:
+              checks:
+                description: Checks is set for a policy that has rollout.checks.
+                properties:
+                  message:
+                    description: Message is for people.
+                    maxLength: 1024
+                    type: string
+                  observedGeneration:
+                    description: ObservedGeneration is the generation whose checks
+                      this is about.
+                    format: int64
+                    type: integer
+                  reason:
+                    description: Reason is Answerable; NoSeries, if a metric that
+                      they name has none; or NoAnswer.
+                    maxLength: 63
+                    type: string
+                required:
+                - message
+                - observedGeneration
+                - reason
+                type: object
               conditions:
                 description: Conditions are Ready, Reconciling and Stalled. Exactly
                   one is true.

@@ -217,6 +217,9 @@ spec:
         displayName: windows
         path: windows
       statusDescriptors:
+      - description: Checks is set for a policy that has rollout.checks.
+        displayName: checks
+        path: checks
       - description: Conditions are Ready, Reconciling and Stalled. Exactly one is
           true.
         displayName: conditions
@@ -294,6 +297,9 @@ spec:
         displayName: volumes
         path: volumes
       statusDescriptors:
+      - description: Checks is set for a policy that has rollout.checks.
+        displayName: checks
+        path: checks
       - description: Conditions are Ready, Reconciling and Stalled. Exactly one is
           true.
         displayName: conditions
@@ -500,6 +506,9 @@ spec:
         displayName: windows
         path: windows
       statusDescriptors:
+      - description: Checks is set for a policy that has rollout.checks.
+        displayName: checks
+        path: checks
       - description: Conditions are Ready, Reconciling and Stalled. Exactly one is
           true.
         displayName: conditions
@@ -573,6 +582,9 @@ spec:
         displayName: volumes
         path: volumes
       statusDescriptors:
+      - description: Checks is set for a policy that has rollout.checks.
+        displayName: checks
+        path: checks
       - description: Conditions are Ready, Reconciling and Stalled. Exactly one is
           true.
         displayName: conditions

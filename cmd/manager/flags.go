@@ -96,6 +96,13 @@ func (s *settings) bind(flags *pflag.FlagSet) {
 		"A file of authorities. That webhook then answers only callers whose certificate one of them has signed.")
 	flags.BoolVar(&s.injection, "injection", true,
 		"False has that webhook allow every write unread, as it does under OLM until it is turned on.")
+	flags.StringVar(&s.controllers.Prometheus.URL, "prometheus-url", "",
+		"The Prometheus that answers rollout.checks, such as http://prometheus.monitoring:9090. The default is none.")
+	flags.StringVar(&s.controllers.Prometheus.TokenFile, "prometheus-token-file", "", "A file with a bearer token for that server.")
+	flags.StringVar(&s.controllers.Prometheus.CAFile, "prometheus-ca-file", "",
+		"A file of authorities for that server's certificate. The default is the public ones.")
+	flags.StringVar(&s.controllers.Prometheus.NamespaceLabel, "prometheus-namespace-label", "namespace",
+		"The label by which a namespaced policy's checks are confined to its namespace.")
 	s.controllers.BindReloaderFlags(flags)
 	flags.BoolVar(&s.printVersion, "version", false, "Print the version and exit.")
 }

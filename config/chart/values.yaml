@@ -24,6 +24,15 @@ injection:
   # A ConfigMap with a ca.crt. The webhook then answers only callers whose certificate that CA has signed.
   clientCAConfigMap: ""
 
+# The server that answers rollout.checks.
+prometheus:
+  url: ""
+  # A Secret with a token, and a ConfigMap with a ca.crt.
+  tokenSecret: ""
+  caConfigMap: ""
+  # The label by which a namespaced policy is confined to its own series.
+  namespaceLabel: namespace
+
 # Other kinds with a pod template, as plural.group: path.to.template. Each gets its flag and its rights.
 #   clonesets.apps.kruise.io: spec.template
 workloadKinds: {}

@@ -37,7 +37,7 @@ func (c *Cluster) Advice(ctx context.Context) ([]v1alpha1.ObjectStatus, error) {
 	for _, resource := range kinds.Policies {
 		err = errors.Join(err, c.each(ctx, resource, func(object client.Object) { e.oldDefaults(c.state.Project(resource, object)) }))
 	}
-	err = errors.Join(err, e.unused(ctx))
+	err = errors.Join(err, e.unused(ctx), e.surveys(ctx, v1alpha1.ReasonNoSeries))
 	return e.findings, err
 }
 
@@ -56,7 +56,7 @@ func (e *examination) governed(ctx context.Context) error {
 			e.findf(u.ref, v1alpha1.ReasonPossiblyStale, "%s", u.stale.Outcome().Message)
 		}
 		limits := u.rules.Limits
-		bakes := limits.Bake > 0 || limits.CanaryBake > 0 && limits.Canary > 0 && governs[u.policy] > limits.Canary
+		bakes := limits.Bake > 0 || limits.CanaryBake > 0 && limits.Canary > 0 && (governs[u.policy] > limits.Canary || len(limits.Checks) > 0)
 		if w.ProbeLag == 0 && w.MinReady == 0 && !bakes {
 			e.findf(u.ref, ReasonNoReadinessProbe, "%s restarts it, and its pods count as available as soon as they start, "+
 				"so a bad config passes unseen; give it a readiness probe or minReadySeconds, or set rollout.bake", u.policy)
@@ -67,7 +67,6 @@ func (e *examination) governed(ctx context.Context) error {
 
 // oldDefaults finds the policies that have what release 0.2.0 filled in, which cannot be told from a choice.
 func (e *examination) oldDefaults(o *state.Object) {
-	var pacing v1alpha1.Pacing
 	switch set, isSet := o.Policy.Object.(*v1alpha1.PruneSet); {
 	case isSet && !ptr.Deref(set.Spec.RequireReplacement, true) && !prune.MadeByApply(set):
 		e.findf(o.Name(), ReasonNoRequireReplacement, "an object whose apply is refused looks old, and is deleted even while it serves; "+
@@ -75,11 +74,8 @@ func (e *examination) oldDefaults(o *state.Object) {
 		return
 	case isSet:
 		return
-	case o.Policy.OnWorkloads.Reload != nil:
-		pacing = o.Policy.OnWorkloads.Reload.Rollout.Pacing
-	default:
-		pacing = o.Policy.OnWorkloads.Volumes.Rollout.Pacing
 	}
+	pacing := *o.Policy.OnWorkloads.Pacing()
 	if limits := rollout.LimitsOf(pacing, ""); pacing.Bake != nil && limits.Bake == 0 {
 		e.findf(o.Name(), ReasonNoCanary, "with canary: %d and bake: 0s, a change that crashes pods after some seconds reaches many "+
 			"workloads; remove both fields, so that one workload tries each change for %s", limits.Canary, rollout.CanaryBake)

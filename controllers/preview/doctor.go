@@ -70,7 +70,7 @@ func (c *Cluster) Doctor(ctx context.Context, objects []*unstructured.Unstructur
 		e.dangling(u)
 		e.uncovered(u)
 	}
-	err = c.eachBystander(ctx, e.danglingBystander)
+	err = errors.Join(c.eachBystander(ctx, e.danglingBystander), e.surveys(ctx, v1alpha1.ReasonNoAnswer))
 	return e.findings, err
 }
 

@@ -104,6 +104,11 @@ func (c *Cluster) plan(ctx context.Context, plan *Policy, object client.Object, 
 	} else {
 		controls, plan.Items = p.Controls, reloads[plan.Kind+"/"+plan.Namespace+"/"+plan.Name]
 	}
+	if p := policy.Of(object); p != nil && err == nil {
+		var checks []Item
+		checks, err = c.planChecks(ctx, p)
+		plan.Items = slices.Concat(checks, plan.Items)
+	}
 	for i := range plan.Items {
 		switch item := &plan.Items[i]; {
 		case item.Reason == v1alpha1.ReasonInvalidSpec || item.Reason == v1alpha1.ReasonUnknownKind:

@@ -92,10 +92,10 @@ func specs(installer installer) {
 		})
 	case "helm":
 		It("gives a CA bundle to every pod of three namespaces, and takes it off again", trustEverywhere)
-		It("keeps a bad value from all pods but one, and leaves every pinned pod able to start", func(ctx context.Context) {
+		It("keeps a bad value from all pods but one, also one that only serves errors, and leaves every pinned pod able to start", func(ctx context.Context) {
 			together(ctx, map[string]func(context.Context, string){
 				"pinned": pinSixServices, "copy-deleted": loseACopy, "copy-quota": pinUnderAFullQuota, "restored": restorePinned,
-				"policy-deleted": deletePinningPolicy,
+				"policy-deleted": deletePinningPolicy, "checks": checkTwelveServices,
 			})
 		})
 		It("leaves them able to start when the manager is down, has lost its key, or answers too late", pinWithoutTheManager)

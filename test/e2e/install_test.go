@@ -61,6 +61,7 @@ func installChart([]string) func() {
 	colon := strings.LastIndex(*image, ":")
 	kubectl("apply", "-f", cluster.Path("config/manager/namespace.yaml"))
 	helm("install", "upkeep", cluster.Path("config/chart"), "--namespace", system, "--set=injection.enabled=true",
+		"--set=prometheus.url=http://"+prometheusAddress(),
 		"--set-string", "image.repository="+(*image)[:colon], "--set-string", "image.tag="+(*image)[colon+1:])
 	return func() {
 		deleteCRDs()

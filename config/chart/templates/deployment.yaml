@@ -1,3 +1,4 @@
+{{- $prometheus := .Values.prometheus | default dict -}}
 {{- $name := include "upkeep.name" . }}
 apiVersion: apps/v1
 kind: Deployment
@@ -54,6 +55,16 @@ spec:
         - --injection-client-ca-file=/etc/upkeep/callers/ca.crt
         {{- end }}
         {{- end }}
+        {{- if $prometheus.url }}
+        - {{ printf "--prometheus-url=%s" $prometheus.url | quote }}
+        - --prometheus-namespace-label={{ $prometheus.namespaceLabel | default "namespace" }}
+        {{- if $prometheus.tokenSecret }}
+        - --prometheus-token-file=/etc/upkeep/prometheus-token/token
+        {{- end }}
+        {{- if $prometheus.caConfigMap }}
+        - --prometheus-ca-file=/etc/upkeep/prometheus-ca/ca.crt
+        {{- end }}
+        {{- end }}
         {{- with .Values.namespaces }}
         - --namespaces={{ join "," . }}
         {{- end }}
@@ -104,8 +115,14 @@ spec:
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
         terminationMessagePolicy: FallbackToLogsOnError
-      {{- if or .Values.metrics.certSecret .Values.injection.enabled }}
+      {{- if or .Values.metrics.certSecret .Values.injection.enabled $prometheus.tokenSecret $prometheus.caConfigMap }}
         volumeMounts:
+        {{- if $prometheus.tokenSecret }}
+        - {name: prometheus-token, mountPath: /etc/upkeep/prometheus-token, readOnly: true}
+        {{- end }}
+        {{- if $prometheus.caConfigMap }}
+        - {name: prometheus-ca, mountPath: /etc/upkeep/prometheus-ca, readOnly: true}
+        {{- end }}
         {{- if .Values.metrics.certSecret }}
         - {name: metrics-cert, mountPath: /etc/upkeep/metrics, readOnly: true}
         {{- end }}
@@ -116,6 +133,12 @@ spec:
         {{- end }}
         {{- end }}
       volumes:
+      {{- with $prometheus.tokenSecret }}
+      - {name: prometheus-token, secret: {secretName: {{ quote . }}}}
+      {{- end }}
+      {{- with $prometheus.caConfigMap }}
+      - {name: prometheus-ca, configMap: {name: {{ quote . }}}}
+      {{- end }}
       {{- with .Values.metrics.certSecret }}
       - {name: metrics-cert, secret: {secretName: {{ quote . }}}}
       {{- end }}

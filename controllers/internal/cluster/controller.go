@@ -19,6 +19,7 @@ import (
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/cluster/state"
 	"upkeep.dev/upkeep/controllers/internal/engine"
+	"upkeep.dev/upkeep/controllers/internal/model/check"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
@@ -96,7 +97,8 @@ func Itself(change state.Change) []outcome.Ref {
 // and for each change of their workloads, those workloads' pods and their sources.
 func NewEngine[Memo any](s Shared, writer engine.Writer) (*engine.Engine[Memo], Source) {
 	e := &engine.Engine[Memo]{
-		Cluster: s.State, Writer: writer, Clock: s.Clock, NewRunner: s.Pool.NewRunner, Reloader: s.PodHooks, Go: func(job func()) { go job() },
+		Cluster: s.State, Writer: writer, Clock: s.Clock, NewRunner: s.Pool.NewRunner, Reloader: s.PodHooks, Checker: s.Checker,
+		Go: func(job func()) { go job() },
 	}
 	changes := s.WatchAfter(0, func(change state.Change) []outcome.Ref {
 		if translated, matters := s.forEngine(change); matters {
@@ -175,6 +177,7 @@ func ForEngine[Memo any](s Shared, p *policy.Policy) *engine.Policy[Memo] {
 			s.Reporter.Event(object, w.Reference(), event.Warning, event.Reason, w.Ref().From(object.Namespace)+": "+event.Note)
 			s.Reporter.Echo(w.Reference(), object, event.Warning, event.Reason, event.Note+event.Detail)
 		},
+		OnChecked: func(checked check.Report) { report.CountChecks(object, checked) },
 		OnOutcome: func(w *workload.Workload, o outcome.Outcome) {
 			// What status has already was told of by an earlier manager.
 			told := slices.ContainsFunc(stored.Targets, func(t v1alpha1.ObjectStatus) bool {

@@ -47,6 +47,8 @@ type Shared struct {
 	DigestKey *store.DigestKey
 	Pool      engine.Pool
 	Clock     clock.Clock
+	// Checker is the manager's too.
+	Checker engine.Checker
 	// Injection means that the mutating webhook is served, and turned on.
 	Injection bool
 }

@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/check"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/hook"
@@ -114,6 +115,8 @@ type Policy[Memo any] struct {
 	// OnEvent is told of each action and warning, and OnOutcome of each new reason for a workload.
 	OnEvent   func(*workload.Workload, rollout.Event)
 	OnOutcome func(*workload.Workload, outcome.Outcome)
+	// OnChecked is told of each round of checks.
+	OnChecked func(check.Report)
 	// OnFailures, if set, is given the failures from before and after each change of them.
 	OnFailures func([]rollout.FailedChange)
 }
@@ -150,8 +153,9 @@ type Engine[Memo any] struct {
 	Queue   Queue
 	// NewRunner is called once for each policy.
 	NewRunner func() Runner
-	// Reloader may be nil if no planner asks for visits. Go starts them in the background, outside any Runner.
+	// Reloader and Checker may be nil if no planner asks for visits or checks. Go starts those in the background, outside any Runner.
 	Reloader Reloader
+	Checker  Checker
 	Go       func(job func())
 
 	// claimTurn lets one workload at a time mount an exclusive claim, so that the next, under any policy, sees it taken.
@@ -178,6 +182,8 @@ func (e *Engine[Memo]) Run(ctx context.Context, policy *Policy[Memo]) error {
 			r.evaluate(ctx, r.takeDirty())
 		}
 		r.dispatch(ctx, r.reviewFailures())
+		r.startRounds(ctx)
+		r.survey(ctx)
 		r.settle()
 		next = r.nextTimer()
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/check"
 	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
@@ -33,6 +34,7 @@ type evaluation[Memo any] struct {
 	rollout.Standing
 	conclusion
 	recheckAt time.Time
+	round     *check.Round
 	// starts means that its Demand waits only for pacing, and needsDryRun that the API server has to check it first.
 	starts, needsDryRun bool
 }
@@ -57,6 +59,7 @@ type planner[Memo any] struct {
 	policy             *Policy[Memo]
 	inherited, awaited bool
 	failures           []rollout.FailedChange
+	checked            check.Report
 }
 
 // plan works on a copy of the memo, so its result can be thrown away.
@@ -67,11 +70,12 @@ func (p planner[Memo]) plan(w *workload.Workload, memo Memo, now time.Time, pods
 	}
 	watched := sync.OnceValue(func() *workload.Pods { return p.cluster.WatchedPods(w) })
 	view := rollout.View{
-		Workload: w, Now: now, Inherited: p.inherited, Awaited: p.awaited, Failures: p.failures, WatchedPods: watched, Pods: sync.OnceValue(pods),
+		Workload: w, Now: now, Inherited: p.inherited, Awaited: p.awaited, Failures: p.failures, Checked: p.checked,
+		WatchedPods: watched, Pods: sync.OnceValue(pods),
 	}
 	step := p.planSteered(view, &memo)
 	result := evaluation[Memo]{
-		workload: w, memo: memo, Standing: step.Standing, recheckAt: step.RecheckAt,
+		workload: w, memo: memo, Standing: step.Standing, recheckAt: step.RecheckAt, round: step.Round,
 		starts: step.Start != nil, needsDryRun: step.Start != nil && step.Start.Verify != nil,
 		conclusion: conclusion{outcome: step.Outcome, slot: step.HoldsSlot, writes: step.Write != nil, visits: len(step.Visits) > 0},
 	}
@@ -118,6 +122,7 @@ func (p planner[Memo]) planSteered(view rollout.View, memo *Memo) (step rollout.
 
 	step = p.policy.Plan(view, memo)
 	step.Recheck(toCome.RecheckAt)
+	step.Message += step.Remark
 	step.Outcome = gate.Remark(step.Outcome, unreadable)
 	return step
 }
@@ -174,7 +179,7 @@ func (r *run[Memo]) evaluate(ctx context.Context, entries []*entry[Memo]) {
 }
 
 func (r *run[Memo]) plannerOf(e *entry[Memo]) planner[Memo] {
-	return planner[Memo]{cluster: r.Cluster, policy: r.policy, inherited: e.inherited, awaited: e.awaited, failures: r.failures}
+	return planner[Memo]{cluster: r.Cluster, policy: r.policy, inherited: e.inherited, awaited: e.awaited, failures: r.failures, checked: e.checked}
 }
 
 func (e *entry[Memo]) accept(result evaluation[Memo], suspended bool) {

@@ -20,6 +20,7 @@ import (
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/engine"
+	"upkeep.dev/upkeep/controllers/internal/model/check"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	policyof "upkeep.dev/upkeep/controllers/internal/model/policy"
@@ -33,6 +34,7 @@ import (
 // manager stands in for controller-runtime around the real engines. It reconciles a policy only when the engine has
 // asked for that, so a wake-up that is lost stays lost.
 type manager struct {
+	prometheus prometheus
 	*WithT
 	*cluster
 	reloads *engine.Engine[reload.Memo]
@@ -87,7 +89,7 @@ func (m *manager) restart() {
 			m.jobs = append(m.jobs, jobs...)
 		}
 	}
-	m.reloads = &engine.Engine[reload.Memo]{Cluster: m, Writer: m, Clock: m.clock, Queue: m, NewRunner: runner, Reloader: m}
+	m.reloads = &engine.Engine[reload.Memo]{Cluster: m, Writer: m, Clock: m.clock, Queue: m, NewRunner: runner, Reloader: m, Checker: &m.prometheus}
 	m.reloads.Go = func(job func()) { runner()([]func(){job}) }
 	m.volumes = &engine.Engine[volume.Memo]{Cluster: m, Writer: m, Clock: m.clock, Queue: m, NewRunner: runner}
 	m.wakeAt, m.jobs, m.expiry = map[string]time.Time{}, nil, nil
@@ -205,6 +207,7 @@ func run[Memo any](m *manager, e *engine.Engine[Memo], name string, policy *engi
 	policy.Ref, policy.Version = outcome.Ref{Namespace: namespace, Name: name}, fmt.Sprint(generation, m.forbidden)
 	policy.Generation, policy.Request, policy.Status, policy.Overall = generation, p.request, p.status, outcome.Done.Because("Done", "")
 	policy.Annotations, policy.OnEvent, policy.OnOutcome = p.annotations, m.onEvent, func(*workload.Workload, outcome.Outcome) {}
+	policy.OnChecked = func(check.Report) {}
 	policy.OnFailures = func(failures []rollout.FailedChange) {
 		defer m.lock()()
 		for _, f := range failures {

@@ -31,14 +31,17 @@ type run[Memo any] struct {
 	due map[string]sets.Set[string]
 }
 
-// adopt takes up the policy as it is now, and the results of the actions that have finished.
+// adopt takes up the policy as it is now, and the results of the actions and checks that have finished.
 func (r *run[Memo]) adopt() {
 	var finished []*action[Memo]
 	r.locked(func() {
 		r.allDirty = r.allDirty || r.latest == nil || r.latest.Version != r.policy.Version ||
 			r.latest.Annotations[v1alpha1.NowAnnotation] != r.policy.Annotations[v1alpha1.NowAnnotation] ||
 			r.latest.Annotations[v1alpha1.AcceptAnnotation] != r.policy.Annotations[v1alpha1.AcceptAnnotation]
-		r.latest, finished, r.finished = r.policy, r.finished, nil
+		for _, conclude := range r.answers {
+			conclude()
+		}
+		r.latest, finished, r.finished, r.answers = r.policy, r.finished, nil, nil
 	})
 	for _, a := range finished {
 		r.acting--

@@ -104,7 +104,9 @@ func (r *run[Memo]) status(unreadable error) (*v1alpha1.TargetsStatus, outcome.S
 		status.Failures, status.Suspects = policy.Status.Failures, policy.Status.Suspects
 	}
 	status.Counts, status.LastHandledRequest, status.Conditions = all.Counts(), answered, slices.Clone(policy.Status.Conditions)
-	status.SigningKey = policy.SigningKey
+	if status.SigningKey, status.Checks = policy.SigningKey, r.surveyed; r.surveying && r.surveyed == nil {
+		status.Checks = policy.Status.Checks
+	}
 	summary.Conclude(&status.PolicyStatus, r.policy.Generation, overall, r.now)
 	return status, overall.State
 }

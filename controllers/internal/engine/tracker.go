@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/check"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
 	"upkeep.dev/upkeep/controllers/internal/plan/rollout"
@@ -33,6 +34,10 @@ type tracker[Memo any] struct {
 	// answered is the last request that the entries take account of.
 	answered string
 	timer    statusTimer
+	// surveyed is status.checks, and surveyedFor the occasion on which that was found out.
+	surveyed    *v1alpha1.ChecksStatus
+	surveyedFor string
+	surveying   bool
 }
 
 // inbox is the part of a tracker that watches, actions and other controllers use. The rest belongs to the policy's own run.
@@ -44,6 +49,7 @@ type inbox[Memo any] struct {
 	// allDirty means that any workload may be concerned.
 	allDirty bool
 	finished []*action[Memo]
+	answers  []func()
 	// failures are oldest first, and are replaced whole. They say nothing until they have been reviewed.
 	failures []rollout.FailedChange
 	reviewed bool
@@ -88,6 +94,9 @@ type entry[Memo any] struct {
 	// action is under way, and retry follows one that failed.
 	action *action[Memo]
 	retry  *retry
+	// checked is rollout.View's. checking means that the next round is under way.
+	checked  check.Report
+	checking bool
 	// dryRunPassed means that the API server has accepted a dry run of the rollout that is due.
 	dryRunPassed bool
 	overlap      string

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/check"
 	"upkeep.dev/upkeep/controllers/internal/model/kinds"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 )
@@ -26,6 +27,11 @@ var (
 		v1alpha1.ReasonRestarted: restarts, v1alpha1.ReasonReloaded: reloads, v1alpha1.ReasonDeleted: deletions,
 		v1alpha1.ReasonPatched: patches, v1alpha1.ReasonUnpatched: patches, v1alpha1.ReasonRolledBack: rollbacks,
 	}
+
+	checkResults = factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "upkeep_check_results_total",
+		Help: "Runs of a policy's checks, by their result: Passed, Failed, Inconclusive or LeftOut.",
+	}, policyLabels("check", "result"))
 
 	pending = factory.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "upkeep_pending_objects",
@@ -72,6 +78,17 @@ func Count(policy *corev1.ObjectReference, reason string) {
 	}
 }
 
+// CountChecks counts the results of one round.
+func CountChecks(policy *corev1.ObjectReference, report check.Report) {
+	for _, result := range report.Results {
+		// A series that began at 1 would show no increase.
+		for _, verdict := range []check.Verdict{check.Failed, check.Inconclusive} {
+			checkResults.WithLabelValues(policy.Kind, policy.Namespace, policy.Name, result.Name, string(verdict))
+		}
+		checkResults.WithLabelValues(policy.Kind, policy.Namespace, policy.Name, result.Name, string(result.Verdict)).Inc()
+	}
+}
+
 func observe(policy *corev1.ObjectReference, status *v1alpha1.PolicyStatus) {
 	set := func(vec *prometheus.GaugeVec, label string, value int64) {
 		vec.WithLabelValues(policy.Kind, policy.Namespace, policy.Name, label).Set(float64(value))
@@ -101,6 +118,7 @@ func Forget(name outcome.Ref) {
 	objects.DeletePartialMatch(policy)
 	conditions.DeletePartialMatch(policy)
 	pending.DeletePartialMatch(policy)
+	checkResults.DeletePartialMatch(policy)
 	for _, counter := range counters {
 		counter.DeletePartialMatch(policy)
 	}

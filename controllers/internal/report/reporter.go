@@ -66,7 +66,7 @@ func IsHold(o outcome.Outcome) bool {
 	case v1alpha1.ReasonRolloutFailed, v1alpha1.ReasonRolledBack:
 		return false
 	case v1alpha1.ReasonSourceMissing, v1alpha1.ReasonWaitingForWindow, v1alpha1.ReasonFlapping, v1alpha1.ReasonEvictionBlocked,
-		v1alpha1.ReasonFrozen, v1alpha1.ReasonSkipped:
+		v1alpha1.ReasonFrozen, v1alpha1.ReasonSkipped, v1alpha1.ReasonInconclusive:
 		return true
 	}
 	return o.State > outcome.Reconciling

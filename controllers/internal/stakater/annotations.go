@@ -3,7 +3,6 @@ package stakater
 import (
 	"fmt"
 	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/bounded"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
 	"upkeep.dev/upkeep/controllers/internal/model/policy"
 	"upkeep.dev/upkeep/controllers/internal/model/refs"
@@ -160,19 +160,7 @@ func sizeOf(expression string) int {
 	if len(expression) > maxPatternLength {
 		return maxPatternSize + 1
 	}
-	var size func(*syntax.Regexp) int
-	size = func(node *syntax.Regexp) int {
-		once := 1 + len(node.Rune)
-		for _, child := range node.Sub {
-			once += size(child)
-		}
-		return once * max(1, node.Min, node.Max)
-	}
-	parsed, err := syntax.Parse(expression, syntax.Perl)
-	if err != nil {
-		return maxPatternLength // So that there cannot be many of these either.
-	}
-	return size(parsed)
+	return bounded.RegexpSize(expression)
 }
 
 func split(list string) []string {

@@ -27,6 +27,10 @@ var _ = Describe("The metrics", func() {
 		apply("1-stale-subpath/1-app.yaml", "1-stale-subpath/2-policy.yaml", "2-renamed-service", "3-extra-volume")
 		harness.AwaitReady(reload)
 		apply("1-stale-subpath/3-change.yaml", "4-rotated-secret/2-policy.yaml")
+		checked := harness.NewNamespace()
+		checked.Run("", harness.Workload{Name: "web"})
+		checked.Apply(harness.AsWritten("VolumePatch", "checked", "targets: [{name: web}], env: [{name: A}], rollout: {checks: [{name: a, query: a}]}"))
+		DeferCleanup(func() { checked.MustKubectl("delete", "deployment/web", "volumepatch/checked") })
 		other := harness.NewNamespace()
 		guarded := &v1alpha1.ReloadPolicy{ObjectMeta: other.Meta("guarded")}
 		other.Run(harness.ConfigMap("config", "MODE: one"), harness.Workload{Name: "web", Container: "envFrom: [{configMapRef: {name: config}}]"},

@@ -34,7 +34,7 @@ To end RolledBack and start nothing, use kubectl upkeep accept.`,
 
 func (s *steering) runNow(ctx context.Context, yes bool) error {
 	// A VolumePatch that was rolled back waits for a new spec.
-	affected := s.affected(due|stale|failed|rolledBack, due|stale|failed)
+	affected := s.affected(due|stale|failed|unanswered|rolledBack, due|stale|failed|unanswered)
 	s.report().Printf("%s", s.nowText(affected))
 	if risks := s.risks(); len(risks) > 0 {
 		if err := s.consent("this may deliver a value that has failed: "+strings.Join(risks, "; "), "started", yes); err != nil {
@@ -62,6 +62,8 @@ func (s *steering) nowText(affected []v1alpha1.ObjectStatus) string {
 			effect = "would get the present values"
 		case rolledBack.in(o.Reason):
 			effect = "would have its rollback accepted"
+		case unanswered.in(o.Reason):
+			effect = "would end its bake with no verdict"
 		case !(due | stale).in(o.Reason):
 			effect = "would get any change that is still due"
 		}

@@ -35,6 +35,8 @@ const (
 	current
 	// rolling: a rollout has begun, and can still fail.
 	rolling
+	// unanswered: a bake waits for its checks, which now ends.
+	unanswered
 	// passing: the policy is busy with something else that ends by itself.
 	passing
 	// inactive: the policy as a whole is not acting, whatever it lists.
@@ -53,6 +55,7 @@ var traits = map[string]trait{
 	v1alpha1.ReasonEvictionBlocked: rolling,
 	v1alpha1.ReasonReloading:       rolling,
 	v1alpha1.ReasonBaking:          rolling,
+	v1alpha1.ReasonInconclusive:    rolling | unanswered,
 
 	v1alpha1.ReasonRecording:     passing,
 	v1alpha1.ReasonRetrying:      passing,

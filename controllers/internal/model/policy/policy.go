@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/check"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 )
 
@@ -52,7 +53,16 @@ func Of(object metav1.Object) *Policy {
 	} else {
 		p.Controls = p.Volumes.Controls
 	}
+	p.Invalid = cmp.Or(p.Invalid, check.Validate(p.Pacing()))
 	return p
+}
+
+// Pacing is the part of spec.rollout that both kinds have.
+func (p *Policy) Pacing() *v1alpha1.Pacing {
+	if p.Reload != nil {
+		return &p.Reload.Rollout.Pacing
+	}
+	return &p.Volumes.Rollout.Pacing
 }
 
 // SpecWritten is when the spec was last written, or the policy deleted. managedFields have one time for all of a manager's

@@ -71,7 +71,13 @@ func (e *evaluation) adopt(delivered []drift.Change) *Rollout {
 // an unfinished rollout has not. It is nil if there are no pods to follow.
 func (e *evaluation) begin(d *rollout.Delivery, method rollout.Method, changes []drift.Change, stale []string) *Rollout {
 	d.TemplateHash = templateHashOf(e.Workload)
-	begun := d.Begin(method, e.memo.health.Available)
+	made := e.Now
+	for _, c := range changes {
+		if c.Began().Before(made) {
+			made = c.Began()
+		}
+	}
+	begun := d.Begin(method, made, e.memo.health.Available)
 	if begun == nil {
 		return nil
 	}

@@ -135,6 +135,15 @@ func TestTheFieldsOfSteeringAreAsReleased(t *testing.T) {
 	}))
 }
 
+func TestTheChecksOfARecordAreAsReleased(t *testing.T) {
+	g := NewWithT(t)
+	const golden = `{"rollout":{"cause":"CheckFailed","checks":{"changed":3,"stems":["web-"],"settled":2,"delivered":4,"leftOut":["errors"]}}}`
+	var record reload.Record
+	g.Expect(json.Unmarshal([]byte(golden), &record)).To(Succeed())
+	g.Expect(record.Rollout.Cause).To(Equal(rollout.CheckFailed))
+	g.Expect(record.Rollout.Checks).To(Equal(&rollout.Checks{Changed: 3, Stems: []string{"web-"}, Settled: 2, Delivered: 4, LeftOut: []string{"errors"}}))
+}
+
 func TestThePinsOfARecordAreAsReleased(t *testing.T) {
 	g := NewWithT(t)
 	const golden = `{"rollout":{"pins":"given"},"pins":{"seen":"a","template":"b","lapsed":true,"earlier":"c","holds":[

@@ -11,9 +11,10 @@ type Cause string
 
 // The causes that are evidence against a change: something that a pod did while it had it.
 const (
-	Crashed    Cause = "Crashed"
-	Unready    Cause = "Unready"
-	HookFailed Cause = "HookFailed"
+	Crashed     Cause = "Crashed"
+	Unready     Cause = "Unready"
+	HookFailed  Cause = "HookFailed"
+	CheckFailed Cause = "CheckFailed"
 )
 
 // The causes that say nothing about a change.
@@ -31,7 +32,9 @@ const (
 )
 
 // IsEvidence reports whether pods that had the change showed the failure.
-func (c Cause) IsEvidence() bool { return c == Crashed || c == Unready || c == HookFailed }
+func (c Cause) IsEvidence() bool {
+	return c == Crashed || c == Unready || c == HookFailed || c == CheckFailed
+}
 
 // Failure is how a rollout has failed. It has not if there is no Cause.
 type Failure struct {

@@ -15,7 +15,8 @@ func describe(r Rollout, f *facts, what string) Result {
 	if r.Phase == Idle {
 		return Result{}
 	}
-	result := Result{Rollout: &r, Again: f.again, Step: Step{Remove: f.remove, Visits: f.visits}}
+	result := Result{Rollout: &r, Again: f.again, Step: Step{Remove: f.remove, Visits: f.visits, Round: f.checks.round}}
+	result.Remark = r.Checks.describeLeftOut()
 	switch {
 	case r.Cause != "" && r.CanFail():
 		result.Outcome = r.Outcome("the rollout of " + what + " failed")
@@ -30,7 +31,9 @@ func describe(r Rollout, f *facts, what string) Result {
 		result.HoldsSlot, result.Trouble = true, Crashed
 	case r.Phase == Baking && f.now.Before(f.bakeEnds):
 		result.Outcome, result.HoldsSlot = outcome.Reconciling.Becausef(v1alpha1.ReasonBaking,
-			"its pods have %s, and have to stay available until %s", what, f.bakeEnds.UTC().Format(time.RFC3339)), true
+			"its pods have %s, and have to stay available until %s%s", what, f.bakeEnds.UTC().Format(time.RFC3339), f.checks.remark), true
+	case r.Phase == Baking && f.checks.awaited:
+		result.Outcome, result.HoldsSlot = f.checks.hold, true
 	case f.hold.Reason != "":
 		// It gives up its slot only if its pods are known to be well.
 		result.Outcome, result.HoldsSlot = f.hold, r.CanFail() && !f.delivered && (f.atStep || f.starting || r.Phase == Failing)

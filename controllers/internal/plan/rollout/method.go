@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"time"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/controllers/internal/model/config"
@@ -108,8 +109,8 @@ type Delivery struct {
 }
 
 // Begin returns the rollout for a change that is about to be written, or nil if there are no pods to follow.
-// availableBefore is for a change that pods can pick up by themselves: how many were available before it was made, or zero.
-func (d *Delivery) Begin(method Method, availableBefore int32) *Rollout {
+// changed is when it was made. availableBefore is for one that pods can pick up by themselves: how many were available then, or zero.
+func (d *Delivery) Begin(method Method, changed time.Time, availableBefore int32) *Rollout {
 	w, previous := d.Workload, d.Rollout
 	if w.Idle() {
 		return nil
@@ -124,7 +125,7 @@ func (d *Delivery) Begin(method Method, availableBefore int32) *Rollout {
 		r.Available = max(r.Available, previous.wanted(w))
 	}
 	r.Available = min(r.Available, w.Desired)
-	r.Down = w.Desired - r.Available
+	r.Down, r.Checks = w.Desired-r.Available, d.beginChecks(changed)
 	return r
 }
 

@@ -29,7 +29,7 @@ func next(r Rollout, f *facts) Rollout {
 	case f.delivered && f.hold.Reason != "":
 		r.Failure = Failure{} // A partition keeps it from completing, but it has got as far as it may.
 		return r.in(Delivering)
-	case f.delivered && !f.now.Before(f.bakeEnds):
+	case f.delivered && !f.now.Before(f.bakeEnds) && !f.checks.awaited:
 		return r.completed(f)
 	case r.baking() && (f.delivered || f.unobserved):
 		return r

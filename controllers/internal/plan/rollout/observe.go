@@ -62,6 +62,7 @@ type facts struct {
 	starting, steady bool
 	// bakeEnds is when a bake that is under way, or begins now, has passed.
 	bakeEnds time.Time
+	checks   checking
 }
 
 // observer turns one workload into facts.
@@ -90,7 +91,8 @@ func (o *observer) observe() facts {
 		f.progress = r.Method.driver().progress(o)
 		f.delivered = f.delivered && !f.wantsNoPods
 		o.notePods(&f)
-		f.verdict = worse(f.harm, o.bakeFailure(&f), o.reverted(), o.stall(&f))
+		f.checks = o.runChecks(&f)
+		f.verdict = worse(f.harm, o.bakeFailure(&f), f.checks.failure, o.reverted(), o.stall(&f))
 	}
 	return f
 }

@@ -195,9 +195,14 @@ func (q *queue) try(c *Candidate, values []string) {
 	}
 }
 
-// noteAwaited marks the canaries of each value that some other workload is yet to get.
+// noteAwaited marks the canaries of each value that some other workload is yet to get. Under a policy with checks, it marks all.
 func (q *queue) noteAwaited(candidates []*Candidate) {
 	awaited := map[outcome.Ref]bool{}
+	for _, canaries := range q.canaries {
+		for _, canary := range canaries {
+			awaited[canary] = len(q.limits.Checks) > 0 && q.limits.CanaryBake > 0
+		}
+	}
 	for _, c := range candidates {
 		if c.Due == nil || c.Due.Passes(Canary) || q.limits.CanaryBake == 0 {
 			continue

@@ -3,7 +3,7 @@
 //
 //	gates.go     whether a change may start; pace.go asks the gates that workloads share
 //	method.go    how pods get it: template.go, evict.go, inplace.go; pinned.go goes on top of the first two
-//	observe.go   the record, the workload and its pods become facts
+//	observe.go   the record, the workload and its pods become facts; checks.go adds what Prometheus has said
 //	next.go      a phase and the facts become the next phase
 //	describe.go  a phase becomes a reason and a message, which nothing reads back
 //	blame.go     whether a failure is evidence against a config
@@ -76,8 +76,10 @@ type Rollout struct {
 	Pins string `json:"pins,omitempty"`
 	// Reload is set under the method InPlace.
 	Reload *Reload `json:"reload,omitempty"`
+	// Checks is set if the policy had some when the rollout began.
+	Checks *Checks `json:"checks,omitempty"`
 
-	// Awaited means that it has been a canary that others waited for. So it bakes, even if the policy states no bake.
+	// Awaited means that it has been a canary that others waited for, or that has checks. So it bakes, even if the policy states no bake.
 	Awaited bool `json:"awaited,omitempty"`
 	// BakingSince is in Unix milliseconds.
 	BakingSince int64 `json:"bakingSince,omitempty"`

@@ -7,6 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"upkeep.dev/upkeep/api/v1alpha1"
+	"upkeep.dev/upkeep/controllers/internal/model/check"
 	"upkeep.dev/upkeep/controllers/internal/model/gate"
 	"upkeep.dev/upkeep/controllers/internal/model/outcome"
 	"upkeep.dev/upkeep/controllers/internal/model/workload"
@@ -22,8 +23,9 @@ type Limits struct {
 	// Canary is how many workloads go first, and Bake how long each has to stay well after its rollout.
 	Canary int
 	Bake   time.Duration
-	// CanaryBake is for a canary that others wait for, under a policy that states no bake.
+	// CanaryBake is for a canary that others wait for, or that has checks, under a policy that states no bake.
 	CanaryBake    time.Duration
+	Checks        []v1alpha1.Check
 	OnFailure     v1alpha1.FailureAction
 	EvictOnDelete bool
 	// Method is the policy's strategy. Reloading is for InPlace.
@@ -47,10 +49,15 @@ func LimitsOf(pacing v1alpha1.Pacing, onFailure v1alpha1.FailureAction) Limits {
 		Canary:        int(ptr.Deref(pacing.Canary, DefaultCanary)),
 		Bake:          pacing.Bake.Or(0),
 		OnFailure:     onFailure,
+		Checks:        pacing.Checks,
 		Method:        Template,
 		EvictOnDelete: pacing.OnDelete == v1alpha1.OnDeleteEvict,
 	}
-	if pacing.Bake == nil {
+	switch {
+	case pacing.Bake != nil:
+	case len(pacing.Checks) > 0:
+		limits.CanaryBake = CheckedBake
+	default:
 		limits.CanaryBake = CanaryBake
 	}
 	return limits
@@ -67,7 +74,7 @@ type View struct {
 	Pods func() *workload.Pods
 	// Inherited means that the policy covered the workload before this manager started.
 	Inherited bool
-	// Awaited means that the workload is a canary, or is about to be one, and that others wait for it.
+	// Awaited means that the workload is a canary, or is about to be one, and that others wait for it or the policy has checks.
 	Awaited bool
 	// Freeze is the one in force, or nil.
 	Freeze *gate.Freeze
@@ -76,6 +83,8 @@ type View struct {
 	Forced, Accepted gate.Instant
 	// Failures are those of the policy, on any of its workloads.
 	Failures []FailedChange
+	// Checked is the report of the last Step.Round.
+	Checked check.Report
 }
 
 // Step is a planner's answer for one workload.
@@ -92,6 +101,10 @@ type Step struct {
 	Remove *Removal
 	// Visits are the pods to reload, in any order.
 	Visits []Visit
+	// Round is set when the policy's checks are due.
+	Round *check.Round
+	// Remark follows the message, whatever that is.
+	Remark string
 }
 
 // Standing is what one workload means for the others under its policy.

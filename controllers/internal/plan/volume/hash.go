@@ -38,6 +38,7 @@ type rolloutV1 struct {
 	MaxRestarts   *int32                  `json:"maxRestarts,omitempty"`
 	Canary        int32                   `json:"canary,omitempty"`
 	Bake          time.Duration           `json:"bake,omitempty"`
+	Checks        []v1alpha1.Check        `json:"checks,omitempty"`
 }
 
 // changeHash identifies a spec's volumes, mounts and variables.
@@ -63,7 +64,7 @@ func specHash(spec *v1alpha1.VolumePatchSpec, scope policy.Scope) string {
 		Targets: spec.Targets, Volumes: spec.Volumes, Mounts: spec.Mounts, DeletionPolicy: spec.DeletionPolicy,
 		Env: spec.Env, Namespaces: namespaces,
 		Rollout: rolloutV1{
-			pacing.MaxConcurrent, pacing.Timeout, pacing.OnDelete, pacing.OnFailure, pacing.MaxRestarts, canary, pacing.Bake.Or(0),
+			pacing.MaxConcurrent, pacing.Timeout, pacing.OnDelete, pacing.OnFailure, pacing.MaxRestarts, canary, pacing.Bake.Or(0), pacing.Checks,
 		},
 	})
 }

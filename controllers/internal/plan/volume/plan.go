@@ -68,6 +68,9 @@ func NewPlanner(patch *policy.Policy, setting Setting, catalog Catalog) *Planner
 	if spec.Rollout.OnFailure == "" {
 		spec.Rollout.OnFailure = v1alpha1.FailureRollback
 	}
+	if patch.GetDeletionTimestamp() != nil {
+		spec.Rollout.Checks = nil // They may be invalid, and the volumes have to come off all the same.
+	}
 	var uses []refs.Use
 	for i := range spec.Volumes {
 		uses = append(uses, refs.OfVolume(&spec.Volumes[i])...)

@@ -136,7 +136,7 @@ func (e *evaluation) turn() rollout.Hold {
 func (e *evaluation) begin(m *merger) *Rollout {
 	d := e.delivery()
 	d.TemplateHash = e.Workload.HashWith(m.next, m.want.Volumes)
-	if r := d.Begin(rollout.Template.For(e.Workload, e.Limits), 0); r != nil {
+	if r := d.Begin(rollout.Template.For(e.Workload, e.Limits), e.Now, 0); r != nil {
 		return &Rollout{Rollout: *r}
 	}
 	return nil

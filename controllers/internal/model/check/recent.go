@@ -1,0 +1,71 @@
+package check
+
+import (
+	"slices"
+	"time"
+
+	"github.com/prometheus/prometheus/promql/parser"
+)
+
+// This file keeps samples from before a change out of a query. Names cannot do that: a StatefulSet's new pod has the old one's, a
+// pod that reloads in place keeps its own, and a proxy's series have none.
+
+// recent rewrites an expression so that it reads no sample that is older than some time. It leaves alone what asks for the past,
+// by offset or @. All times are relative, so Prometheus's clock need not agree with the manager's.
+func recent(expr parser.Expr, within time.Duration) parser.Expr {
+	within = max(within.Truncate(time.Second), time.Second)
+	seconds := &parser.NumberLiteral{Val: within.Seconds()}
+	switch e := expr.(type) {
+	case *parser.VectorSelector:
+		// It takes the last sample of five minutes, unless the series is marked stale.
+		switch {
+		case isPresent(e) && e.Name != "":
+			twin := *e
+			twin.LabelMatchers = slices.Clone(e.LabelMatchers)
+			age := binary(call("time"), parser.SUB, call("timestamp", &twin))
+			return &parser.ParenExpr{Expr: binary(e, parser.LAND, binary(age, parser.LTE, seconds))}
+		case isPresent(e):
+			// timestamp() would drop the names that tell its series apart.
+			return call("last_over_time", &parser.MatrixSelector{VectorSelector: e, Range: within})
+		}
+	case *parser.MatrixSelector:
+		if selector, ok := e.VectorSelector.(*parser.VectorSelector); ok && isPresent(selector) {
+			e.Range = min(e.Range, within)
+		}
+	case *parser.SubqueryExpr:
+		// What is inside looks back from each of its steps, so the two share the time.
+		if e.OriginalOffset == 0 && e.Timestamp == nil {
+			e.Range = min(e.Range, within/2)
+			e.Expr = recent(e.Expr, within-e.Range)
+		}
+	case *parser.Call:
+		if e.Func.Name == "timestamp" {
+			// Of anything but a bare selector, it gives the time of the query.
+			if selector, ok := unwrapped(e.Args[0]).(*parser.VectorSelector); ok && isPresent(selector) {
+				return &parser.ParenExpr{Expr: binary(e, parser.GTE, binary(call("time"), parser.SUB, seconds))}
+			}
+		}
+		for i := range e.Args {
+			e.Args[i] = recent(e.Args[i], within)
+		}
+	case *parser.AggregateExpr:
+		e.Expr, e.Param = recent(e.Expr, within), recent(e.Param, within)
+	case *parser.BinaryExpr:
+		e.LHS, e.RHS = recent(e.LHS, within), recent(e.RHS, within)
+	case *parser.ParenExpr:
+		e.Expr = recent(e.Expr, within)
+	case *parser.UnaryExpr:
+		e.Expr = recent(e.Expr, within)
+	}
+	return expr
+}
+
+func isPresent(s *parser.VectorSelector) bool { return s.OriginalOffset == 0 && s.Timestamp == nil }
+
+func call(function string, args ...parser.Expr) parser.Expr {
+	return &parser.Call{Func: parser.Functions[function], Args: args}
+}
+
+func binary(left parser.Expr, operator parser.ItemType, right parser.Expr) parser.Expr {
+	return &parser.BinaryExpr{LHS: left, Op: operator, RHS: right}
+}
