@@ -6,6 +6,8 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"time"
 
@@ -62,10 +64,19 @@ spec:
       requires: sum(rate(http_requests_total{pod=~"$pods"}[1m])) > 0
 `
 
-const scrapePods = `[{job_name: pods, scrape_interval: 3s, metrics_path: /cgi-bin/metrics,
-  kubernetes_sd_configs: [{role: pod, kubeconfig_file: %q, namespaces: {names: [%s]}}],
-  relabel_configs: [{source_labels: [__meta_kubernetes_namespace], target_label: namespace},
-    {source_labels: [__meta_kubernetes_pod_name], target_label: pod}]}]`
+const scrapePods = `[{job_name: pods, scrape_interval: 3s, metrics_path: /cgi-bin/metrics, http_sd_configs: [{url: %q, refresh_interval: 3s}]}]`
+
+// discoverPods lists a namespace's pods as targets. Debian's Prometheus is built without its discovery for Kubernetes.
+func discoverPods(namespace string) http.HandlerFunc {
+	const targets = `{{range .items}}{{if .status.podIP}},{"targets": ["{{.status.podIP}}:8080"],
+	  "labels": {"namespace": "{{.metadata.namespace}}", "pod": "{{.metadata.name}}"}}{{end}}{{end}}`
+	return func(w http.ResponseWriter, r *http.Request) {
+		if found, err := admin.Kubectl(r.Context(), "", "get", "pods", "--namespace", namespace, "-o=go-template="+targets); err == nil {
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, "[%s]", strings.TrimPrefix(found, ","))
+		}
+	}
+}
 
 // prometheusAddress is on this machine, which has to share a network with the pods.
 func prometheusAddress() string {
@@ -81,8 +92,10 @@ func prometheusAddress() string {
 // checkTwelveServices has six under Template with Rollback, and six under Pinned.
 func checkTwelveServices(ctx context.Context, namespace string) {
 	in, groups := "--namespace="+namespace, []string{"template", "pinned"}
+	discovery := httptest.NewServer(discoverPods(namespace))
+	defer discovery.Close()
 	running, stopPrometheus := context.WithCancel(ctx)
-	server, err := cluster.PrometheusCommand(running, GinkgoT().TempDir(), prometheusAddress(), fmt.Sprintf(scrapePods, admin.Kubeconfig, namespace))
+	server, err := cluster.PrometheusCommand(running, GinkgoT().TempDir(), prometheusAddress(), fmt.Sprintf(scrapePods, discovery.URL))
 	Expect(err).NotTo(HaveOccurred())
 	Expect(server.Start()).To(Succeed())
 	defer func() { stopPrometheus(); _ = server.Wait() }()

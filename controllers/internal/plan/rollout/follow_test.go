@@ -25,7 +25,7 @@ type followed struct {
 func begin(t *testing.T, desired, available int32) *followed {
 	f := &followed{WithT: NewWithT(t), now: time.Unix(1e9, 0), limits: rollout.LimitsOf(v1alpha1.Pacing{}, "")}
 	f.Status = workload.Status{Observed: true, Desired: desired, Total: desired, Updated: desired, Available: available}
-	f.progress = f.delivery().Begin(rollout.Template, 0)
+	f.progress = f.delivery().Begin(rollout.Template, f.now, 0)
 	return f
 }
 
@@ -183,7 +183,7 @@ func TestEvictionsGoOnBesideAPodThatIsDown(t *testing.T) {
 		{UID: "a", Created: old, Ready: true, Available: true}, {UID: "b", Created: old, Ready: true, Available: true}, {UID: "down", Created: old},
 	}
 	f.progress = nil
-	f.progress = f.delivery().Begin(rollout.Evict, 0)
+	f.progress = f.delivery().Begin(rollout.Evict, f.now, 0)
 	f.Expect(f.after(0, 3, 3, 2).Remove).To(BeNil(), "the pods are recorded first")
 	f.Expect(f.after(0, 3, 3, 2).Remove).To(HaveField("Pod.UID", BeEquivalentTo("down")))
 	f.pods[2] = workload.Pod{Created: fresh}

@@ -109,7 +109,7 @@ func TestTheDefaultOfMaxRestartsIsNoEditOfTheSpec(t *testing.T) {
 }
 
 func TestTheDefaultCanaryIsNoEditOfTheSpec(t *testing.T) {
-	for pacing, want := range map[v1alpha1.Pacing]string{
+	for pacing, want := range map[*v1alpha1.Pacing]string{
 		{Canary: new(int32(1))}:                             v1alpha1.ReasonRolledBack, // As a patch of 0.1.0 is read today.
 		{Canary: new(int32(0)), Bake: &v1alpha1.Duration{}}: v1alpha1.ReasonRolledBack, // As 0.2.0 stored it.
 		{Canary: new(int32(1)), Bake: &v1alpha1.Duration{}}: v1alpha1.ReasonRolling,
