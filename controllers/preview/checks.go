@@ -48,7 +48,7 @@ func (e *examination) surveys(ctx context.Context, reason string) error {
 func (c *Cluster) planChecks(ctx context.Context, planned *policy.Policy) ([]Item, error) {
 	checks := planned.Pacing().Checks
 	if len(checks) == 0 || planned.Invalid != nil {
-		return nil, nil
+		return nil, nil //nolint:nilerr // The planner reports a spec that is wrong.
 	}
 	said := outcome.Noted.Because(ReasonNotSurveyed, "its checks are valid. Once it is applied, if only with dryRun: true, "+
 		"this says whether Prometheus can answer them")

@@ -78,7 +78,7 @@ func (t *trial) notePins(ctx context.Context) error {
 	if err := errors.Join(err, t.client.List(ctx, &apps)); err != nil {
 		return fmt.Errorf("counting pins: %w", err)
 	}
-	pinned := slices.DeleteFunc(apps.Items, func(d appsv1.Deployment) bool { return d.Spec.Template.Annotations[v1alpha1.PinsAnnotation] == "" })
-	t.note(pinnedRow, "%d", len(pinned))
+	unpinned := func(d appsv1.Deployment) bool { return d.Spec.Template.Annotations[v1alpha1.PinsAnnotation] == "" }
+	t.note(pinnedRow, "%d", len(slices.DeleteFunc(apps.Items, unpinned)))
 	return nil
 }

@@ -24,7 +24,8 @@ func benchScale(ctx context.Context, o options) error {
 	return withRig(ctx, cluster.Options{APIOnly: true}, func(r *rig) error {
 		f := &fleet{rig: r, apps: o.fleet}
 		progress("loading %d apps, with their ReplicaSets and pods", o.fleet)
-		if err := errors.Join(f.createTenants(ctx), f.loadApps(ctx), f.loadAllPolicies(ctx), r.loadUnrelated(ctx, o.unrelated, o.secretKiB)); err != nil {
+		err := errors.Join(f.createTenants(ctx), f.loadApps(ctx), f.loadAllPolicies(ctx), r.loadUnrelated(ctx, o.unrelated, o.secretKiB))
+		if err != nil {
 			return err
 		}
 		contenders, err := r.contenders(ctx, o.peers)

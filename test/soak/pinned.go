@@ -39,7 +39,8 @@ func pinsABadValue(round int) bool { return round%6 == 3 }
 
 // populatePinned needs the webhook, which pins the Deployments as they are created.
 func (s *soak) populatePinned(ctx context.Context, admin cluster.User) error {
-	err := errors.Join(admin.CreateNamespace(ctx, pinned), s.client.Create(ctx, pinnedConfig(s.newValue())), s.client.Create(ctx, pinnedPolicy()))
+	err := errors.Join(admin.CreateNamespace(ctx, pinned), s.client.Create(ctx, pinnedConfig(s.newValue())),
+		s.client.Create(ctx, pinnedPolicy()))
 	if err = errors.Join(err, s.policyIs(ctx, pinnedPolicy(), v1alpha1.ReasonNoTargets)); err != nil {
 		return err
 	}

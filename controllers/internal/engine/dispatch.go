@@ -98,7 +98,9 @@ func (r *run[Memo]) setAwaited(e *entry[Memo], awaited bool) {
 // passedCanaries counts the workloads that have finished with each value, if some candidate may have to wait for canaries, or
 // has to know whether it is one.
 func (r *run[Memo]) passedCanaries(candidates []*rollout.Candidate) map[string]int {
-	asks := func(c *rollout.Candidate) bool { return c.Demand != nil || len(c.IsCanaryFor) > 0 && len(r.policy.Limits.Checks) > 0 }
+	asks := func(c *rollout.Candidate) bool {
+		return c.Demand != nil || len(c.IsCanaryFor) > 0 && len(r.policy.Limits.Checks) > 0
+	}
 	if r.policy.Limits.Canary == 0 || !slices.ContainsFunc(candidates, asks) {
 		return nil
 	}

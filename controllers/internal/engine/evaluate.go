@@ -179,7 +179,9 @@ func (r *run[Memo]) evaluate(ctx context.Context, entries []*entry[Memo]) {
 }
 
 func (r *run[Memo]) plannerOf(e *entry[Memo]) planner[Memo] {
-	return planner[Memo]{cluster: r.Cluster, policy: r.policy, inherited: e.inherited, awaited: e.awaited, failures: r.failures, checked: e.checked}
+	return planner[Memo]{
+		cluster: r.Cluster, policy: r.policy, inherited: e.inherited, awaited: e.awaited, failures: r.failures, checked: e.checked,
+	}
 }
 
 func (e *entry[Memo]) accept(result evaluation[Memo], suspended bool) {

@@ -192,7 +192,8 @@ func (s Subject) Render(query string, scope Scope) (string, error) {
 func (s Subject) expand(text string, inRegexp bool) string {
 	values := map[string]string{"namespace": s.Namespace, "workload": s.Workload}
 	if inRegexp {
-		values = map[string]string{"namespace": regexp.QuoteMeta(s.Namespace), "workload": regexp.QuoteMeta(s.Workload), "pods": "(?:" + s.Pods + ")"}
+		values["namespace"], values["workload"] = regexp.QuoteMeta(s.Namespace), regexp.QuoteMeta(s.Workload)
+		values["pods"] = "(?:" + s.Pods + ")"
 	}
 	return variable.ReplaceAllStringFunc(text, func(written string) string {
 		found := variable.FindStringSubmatch(written)

@@ -14,19 +14,10 @@ import (
 // by offset or @. All times are relative, so Prometheus's clock need not agree with the manager's.
 func recent(expr parser.Expr, within time.Duration) parser.Expr {
 	within = max(within.Truncate(time.Second), time.Second)
-	seconds := &parser.NumberLiteral{Val: within.Seconds()}
 	switch e := expr.(type) {
 	case *parser.VectorSelector:
-		// It takes the last sample of five minutes, unless the series is marked stale.
-		switch {
-		case isPresent(e) && e.Name != "":
-			twin := *e
-			twin.LabelMatchers = slices.Clone(e.LabelMatchers)
-			age := binary(call("time"), parser.SUB, call("timestamp", &twin))
-			return &parser.ParenExpr{Expr: binary(e, parser.LAND, binary(age, parser.LTE, seconds))}
-		case isPresent(e):
-			// timestamp() would drop the names that tell its series apart.
-			return call("last_over_time", &parser.MatrixSelector{VectorSelector: e, Range: within})
+		if isPresent(e) {
+			return recentSample(e, within)
 		}
 	case *parser.MatrixSelector:
 		if selector, ok := e.VectorSelector.(*parser.VectorSelector); ok && isPresent(selector) {
@@ -42,7 +33,7 @@ func recent(expr parser.Expr, within time.Duration) parser.Expr {
 		if e.Func.Name == "timestamp" {
 			// Of anything but a bare selector, it gives the time of the query.
 			if selector, ok := unwrapped(e.Args[0]).(*parser.VectorSelector); ok && isPresent(selector) {
-				return &parser.ParenExpr{Expr: binary(e, parser.GTE, binary(call("time"), parser.SUB, seconds))}
+				return &parser.ParenExpr{Expr: binary(e, parser.GTE, binary(call("time"), parser.SUB, seconds(within)))}
 			}
 		}
 		for i := range e.Args {
@@ -59,6 +50,20 @@ func recent(expr parser.Expr, within time.Duration) parser.Expr {
 	}
 	return expr
 }
+
+// recentSample is for an instant selector, which takes the last sample of five minutes unless its series is marked stale.
+func recentSample(s *parser.VectorSelector, within time.Duration) parser.Expr {
+	if s.Name == "" {
+		// timestamp() would drop the names that tell its series apart.
+		return call("last_over_time", &parser.MatrixSelector{VectorSelector: s, Range: within})
+	}
+	twin := *s
+	twin.LabelMatchers = slices.Clone(s.LabelMatchers)
+	age := binary(call("time"), parser.SUB, call("timestamp", &twin))
+	return &parser.ParenExpr{Expr: binary(s, parser.LAND, binary(age, parser.LTE, seconds(within)))}
+}
+
+func seconds(d time.Duration) parser.Expr { return &parser.NumberLiteral{Val: d.Seconds()} }
 
 func isPresent(s *parser.VectorSelector) bool { return s.OriginalOffset == 0 && s.Timestamp == nil }
 
