@@ -31,8 +31,8 @@ func (r *run[Memo]) startRounds(ctx context.Context) {
 		e.checking = true
 		r.inBackground(func() func() {
 			report := r.Checker.Run(ctx, r.policy.Ref.Namespace, round)
-			r.policy.OnChecked(report)
 			return func() {
+				r.policy.OnChecked(report)
 				e.checking, e.checked = false, report
 				r.dirty.Insert(e.workload.Key)
 			}
@@ -40,17 +40,18 @@ func (r *run[Memo]) startRounds(ctx context.Context) {
 	}
 }
 
-// survey is made for each spec of the policy, and again for each upkeep.dev/requested-at.
+// survey is made for each spec of the policy, and again for each upkeep.dev/requested-at. One that got no answer is repeated.
 func (r *run[Memo]) survey(ctx context.Context) {
 	occasion := fmt.Sprint(r.policy.Generation, "/", r.policy.Request)
 	if len(r.policy.Limits.Checks) == 0 || r.policy.Invalid != nil {
 		r.surveyed, r.surveyedFor = nil, ""
 		return
 	}
-	if r.surveying || r.surveyedFor == occasion {
+	again := r.surveyed != nil && r.surveyed.Reason == v1alpha1.ReasonNoAnswer && r.now.Sub(r.surveyedAt) >= RescanInterval
+	if r.surveying || r.surveyedFor == occasion && !again {
 		return
 	}
-	r.surveying = true
+	r.surveying, r.surveyedAt = true, r.now
 	r.inBackground(func() func() {
 		status := r.Checker.Survey(ctx, r.policy.Ref.Namespace, r.policy.Limits.Checks)
 		status.ObservedGeneration = r.policy.Generation

@@ -37,6 +37,7 @@ type tracker[Memo any] struct {
 	// surveyed is status.checks, and surveyedFor the occasion on which that was found out.
 	surveyed    *v1alpha1.ChecksStatus
 	surveyedFor string
+	surveyedAt  time.Time
 	surveying   bool
 }
 

@@ -1,7 +1,9 @@
 package report
 
 import (
+	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -78,8 +80,20 @@ func Count(policy *corev1.ObjectReference, reason string) {
 	}
 }
 
-// CountChecks counts the results of one round.
+// countedChecks has the names of each policy's checks that have series.
+var countedChecks sync.Map
+
+// CountChecks counts the results of one round. If the checks have other names than before, the series begin anew, so that edits
+// cannot pile them up.
 func CountChecks(policy *corev1.ObjectReference, report check.Report) {
+	name := outcome.Ref{Kind: policy.Kind, Namespace: policy.Namespace, Name: policy.Name}
+	var checks []string
+	for _, result := range report.Results {
+		checks = append(checks, result.Name)
+	}
+	if before, _ := countedChecks.Swap(name, fmt.Sprint(checks)); before != fmt.Sprint(checks) {
+		checkResults.DeletePartialMatch(seriesOf(name))
+	}
 	for _, result := range report.Results {
 		// A series that began at 1 would show no increase.
 		for _, verdict := range []check.Verdict{check.Failed, check.Inconclusive} {
@@ -112,9 +126,14 @@ func observe(policy *corev1.ObjectReference, status *v1alpha1.PolicyStatus) {
 	}
 }
 
+func seriesOf(policy outcome.Ref) prometheus.Labels {
+	return prometheus.Labels{"kind": policy.Kind, "policy_namespace": policy.Namespace, "policy": policy.Name}
+}
+
 // Forget drops the series of a policy that is gone.
 func Forget(name outcome.Ref) {
-	policy := prometheus.Labels{"kind": name.Kind, "policy_namespace": name.Namespace, "policy": name.Name}
+	countedChecks.Delete(outcome.Ref{Kind: name.Kind, Namespace: name.Namespace, Name: name.Name})
+	policy := seriesOf(name)
 	objects.DeletePartialMatch(policy)
 	conditions.DeletePartialMatch(policy)
 	pending.DeletePartialMatch(policy)

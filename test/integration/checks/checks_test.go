@@ -128,6 +128,14 @@ var _ = Describe("With a real Prometheus", func() {
 		patch := &v1alpha1.VolumePatch{ObjectMeta: patched.Meta("shop")}
 		patched.Apply(checking("VolumePatch", "env: [{name: MODE, value: errors}]", serveErrors))
 
+		reloaded := app{Namespace: harness.NewNamespace()}
+		reloaded.policy = &v1alpha1.ReloadPolicy{ObjectMeta: reloaded.Meta("shop")}
+		reloaded.Run(harness.ConfigMap("config", "MODE: first"),
+			harness.Workload{Name: "a", Pod: "volumes: [{name: v, configMap: {name: config}}]", Container: "volumeMounts: [{name: v, mountPath: /v}]"})
+		reloaded.Apply(checking("ReloadPolicy", "strategy: InPlace", serveErrors))
+		reloaded.awaitSeries()
+		reloaded.set("errors")
+
 		harness.Await(fixed.policy, "Stalled", "RolloutFailed")
 		for _, a := range []app{fixed, tenant, everywhere} {
 			a.set("second")
@@ -138,6 +146,8 @@ var _ = Describe("With a real Prometheus", func() {
 		}
 		Eventually(func() string { return harness.Targets(everywhere.policy)["a"].Message }).
 			Should(MatchRegexp(`failed before the change too: c0, c1, c2.*(c5|3 more)`), "with no confinement, each query finds the neighbour")
+		Expect(harness.Await(reloaded.policy, "Stalled", "RolloutFailed")).To(ContainSubstring("check c0 failed"))
+		Expect(reloaded.Rollouts()).To(BeEmpty())
 		Expect(harness.Await(patch, "Stalled", "RolledBack")).To(ContainSubstring("check c0 failed"))
 		Eventually(patched.Env).WithArguments("", "MODE").Should(HaveExactElements("", ""))
 	})

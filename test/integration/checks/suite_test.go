@@ -13,7 +13,9 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"upkeep.dev/upkeep/api/v1alpha1"
 	"upkeep.dev/upkeep/test/internal/cluster"
 	"upkeep.dev/upkeep/test/internal/harness"
 	"upkeep.dev/upkeep/test/internal/nodesim"
@@ -39,6 +41,10 @@ func (e *exporter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	for _, pod := range pods.Items {
 		started, _ := nodesim.StartedWith(&pod)
 		mode, labels := started.Env["MODE"], fmt.Sprintf("namespace=%q,pod=%q", pod.Namespace, pod.Name)
+		if config := new(corev1.ConfigMap); pod.Annotations[v1alpha1.ReloadProgressAnnotation] != "" &&
+			harness.Client.Get(r.Context(), client.ObjectKey{Namespace: pod.Namespace, Name: "config"}, config) == nil {
+			mode = config.Data["MODE"] // It reloads in place.
+		}
 		count := func(metric, label string, happens bool) {
 			series := fmt.Sprintf("%s{%s,%s}", metric, labels, label)
 			if happens && mode != "idle" {
