@@ -125,7 +125,7 @@ func pinWithoutTheManager(ctx context.Context) {
 				"-p", `[{"op": "replace", "path": "/spec/selector", "value": `+selector+`}]`)
 		}
 		defer selects(kubectl("get", "service/upkeep-injection", "--namespace", system, "-o=jsonpath={.spec.selector}"))
-		selects(`{"run": "silent"}`)
+		withoutManager(func() { selects(`{"run": "silent"}`) }) // The API server keeps its connections for as long as they last.
 		Eventually(func() time.Duration {
 			began := time.Now()
 			kubectl("create", "job", "slow", "--image=busybox", p.in, "--dry-run=server")
