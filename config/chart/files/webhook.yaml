@@ -13,11 +13,10 @@ matchConditions:
     || !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
     || request.resource.resource == ''pods'' && object.metadata.?annotations[?''upkeep.dev/pins''].hasValue()'
   name: pinned-or-not-made-from-a-template
-- expression: |-
-    oldObject == null || request.options.?fieldManager.orValue('') != 'upkeep' && (
-      oldObject.metadata.?annotations[?'upkeep.dev/volume-record'].hasValue() ||
-      oldObject.metadata.?annotations[?'upkeep.dev/reload-record'].orValue('').contains('"pins":') ||
-      oldObject.?spec.?template.?metadata.?annotations[?'upkeep.dev/pins'].hasValue())
+- expression: oldObject == null || request.options.?fieldManager.orValue('') != 'upkeep'
+    && ( oldObject.metadata.?annotations[?'upkeep.dev/volume-record'].hasValue() ||
+    oldObject.metadata.?annotations[?'upkeep.dev/reload-record'].orValue('').contains('"pins":')
+    || oldObject.?spec.?template.?metadata.?annotations[?'upkeep.dev/pins'].hasValue())
   name: new-or-has-volumes-or-pins-to-keep
 - expression: request.resource.resource != 'podtemplates' || request.?name.orValue('')
     == 'upkeep-webhook-probe'

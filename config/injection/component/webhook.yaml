@@ -35,9 +35,9 @@ webhooks:
   - name: new-or-has-volumes-or-pins-to-keep
     expression: >-
       oldObject == null || request.options.?fieldManager.orValue('') != 'upkeep' && (
-        oldObject.metadata.?annotations[?'upkeep.dev/volume-record'].hasValue() ||
-        oldObject.metadata.?annotations[?'upkeep.dev/reload-record'].orValue('').contains('"pins":') ||
-        oldObject.?spec.?template.?metadata.?annotations[?'upkeep.dev/pins'].hasValue())
+      oldObject.metadata.?annotations[?'upkeep.dev/volume-record'].hasValue() ||
+      oldObject.metadata.?annotations[?'upkeep.dev/reload-record'].orValue('').contains('"pins":') ||
+      oldObject.?spec.?template.?metadata.?annotations[?'upkeep.dev/pins'].hasValue())
   # The manager finds out by a dry run whether the webhook is reached.
   - name: no-pod-template-but-the-probe
     expression: request.resource.resource != 'podtemplates' || request.?name.orValue('') == 'upkeep-webhook-probe'

@@ -61,7 +61,7 @@ var _ = Describe("now and accept", func() {
 		u.Apply(harness.ConfigMap("other", "MODE: two"))
 
 		Expect(u.run("accept reloadpolicy/app").must(0)).To(And(
-			MatchRegexp(`Deployment/b +keeps the value that was written back`), Not(ContainSubstring("Deployment/c"))))
+			MatchRegexp(`Deployment/b +keeps the earlier value`), Not(ContainSubstring("Deployment/c"))))
 		Expect(time.Parse(time.RFC3339, annotation("reloadpolicy/app", "accept"))).To(BeTemporally("~", time.Now(), time.Minute))
 		Expect(annotation("reloadpolicy/app", "now")).To(BeEmpty())
 		Expect(u.run("wait reloadpolicy/app").must(0)).To(MatchRegexp(`Deployment/c +Frozen`))

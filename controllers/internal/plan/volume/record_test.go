@@ -161,6 +161,6 @@ func TestEveryFieldOfTheSpecHasItsPlaceInTheHashes(t *testing.T) {
 		}
 	}
 	NewWithT(t).Expect(strings.Join(fields, " ")).To(Equal("Targets Volumes Mounts Env DeletionPolicy Rollout Controls Suspend DryRun " +
-		"Pacing MaxConcurrent Timeout MaxRestarts Canary Bake OnDelete OnFailure Kind Name Selector " +
+		"Pacing MaxConcurrent Timeout MaxRestarts Canary Bake Checks OnDelete OnFailure Kind Name Selector " +
 		"Name MountPath Containers ReadOnly RecursiveReadOnly SubPath SubPathExpr MountPropagation BindMountOptions Name Value Containers"))
 }
