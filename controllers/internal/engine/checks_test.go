@@ -174,3 +174,15 @@ func TestWithNoAnswerNothingIsRolledBackAndNobodyStarts(t *testing.T) {
 		s.Expect(s.policy.reasons()).To(HaveEach("UpToDate"), name)
 	}
 }
+
+func TestANowForAFailedChangeWaivesNoChecksOfTheNext(t *testing.T) {
+	s, p := checked(t, "rollout: {}", three...)
+	s.edit("git", "a", erring)
+	s.pass(time.Minute)
+	s.steer(v1alpha1.NowAnnotation, s.apps[0])
+	s.pass(time.Minute)
+	p.down = true
+	s.edit("git", "a", erring)
+	s.pass(3 * time.Minute)
+	s.expect(reasons{"api": "Inconclusive", "db": "WaitingForCanary", "web": "WaitingForCanary"})
+}

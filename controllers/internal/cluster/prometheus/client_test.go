@@ -104,6 +104,16 @@ func TestATokenAnAuthorityAndAPathPrefix(t *testing.T) {
 	g.Expect(run(t, options).Text).To(Equal("failed with the value 2"))
 }
 
+func TestTheLabelThatConfinesAPolicy(t *testing.T) {
+	g, sent := NewWithT(t), make(chan string, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { sent <- r.FormValue("query") }))
+	defer server.Close()
+	client, err := prometheus.New(prometheus.Options{URL: server.URL, NamespaceLabel: "tenant"})
+	g.Expect(err).NotTo(HaveOccurred())
+	client.Run(t.Context(), "shop", &check.Round{Checks: []v1alpha1.Check{{Query: "rate(a[1s])"}}})
+	g.Expect(sent).To(Receive(Equal(`rate(a{tenant="shop"}[1s])`)))
+}
+
 func TestOptions(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(run(t, prometheus.Options{}).Text).To(ContainSubstring("no --prometheus-url"))

@@ -97,7 +97,7 @@ func (o *observer) runChecks(f *facts) (c checking) {
 			c.failure = cmp.Or(c.failure, Failure{Cause: CheckFailed, Text: "in its bake, " + describeResult(result)})
 		}
 	}
-	waived := o.Forced.Unix() >= r.Checks.Changed && len(failed) == 0
+	waived := o.Forced.Unix() >= r.waivableFrom() && len(failed) == 0
 	if r.Phase == Failed && r.Cause == CheckFailed && (last.Of == "" || len(failed)+len(inconclusive) > 0) {
 		c.failure = r.Failure
 	}
@@ -107,6 +107,15 @@ func (o *observer) runChecks(f *facts) (c checking) {
 	c.awaited = !final || len(inconclusive) > 0 && !waived
 	c.hold = o.describeUnchecked(c.remark, final)
 	return c
+}
+
+// waivableFrom is the earliest upkeep.dev/now that ends a bake with no verdict. In a rollout that supersedes another, Checks.Changed
+// is that one's, and a now that was meant for it says nothing of this change.
+func (r *Rollout) waivableFrom() int64 {
+	if r.Since != 0 {
+		return r.Started
+	}
+	return r.Checks.Changed
 }
 
 func (o *observer) describeUnchecked(remark string, final bool) outcome.Outcome {
